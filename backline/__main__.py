@@ -1,0 +1,3 @@
+from backline.main import main
+
+main()

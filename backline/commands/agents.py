@@ -1,0 +1,193 @@
+"""status, and the `agent` commands."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backline import client
+from backline.client import Json, segment
+from backline.commands.common import AgentName, AsJson, group, listing, report, table, wrapped
+from shared.errors import Conflict, Invalid
+
+commands = group()
+agent = group("Start, stop, inspect and change agents.")
+commands.add_typer(agent, name="agent")
+
+Folder = Annotated[str | None, typer.Option("--dir", metavar="D", help="The agent's folder.")]
+Runtime = Annotated[str | None, typer.Option(metavar="R", help="Such as claude, codex or shell.")]
+InboxOnly = Annotated[
+    bool | None, typer.Option("--inbox-only/--no-inbox-only", help="No session: it reads `backline inbox`.")
+]
+
+
+def _path(name: str) -> str:
+    return f"/api/agents/{segment(name)}"
+
+
+def _absolute(folder: str | None) -> str | None:
+    try:
+        return None if folder is None else str(Path(folder).expanduser().absolute())
+    except (OSError, RuntimeError):
+        raise Invalid(f"The folder {folder} cannot be found; change to one that exists.") from None
+
+
+def _state(agent: Json) -> str:
+    return (
+        "inbox only" if agent["inbox_only"] else agent["state"] + (f" ({agent['reason']})" if agent["reason"] else "")
+    )
+
+
+def _need(agent: Json) -> str | None:
+    """What the person must do for this agent. Deaths and uncertain deliveries are alerts."""
+    attach = f"`backline agent attach {agent['name']}`"
+    if agent["state"] == "waiting_for_human":
+        return f"{agent['detail']} Answer it with {attach}."
+    if agent["state"] == "blocked":
+        return f"It is blocked: {agent['detail']} Prompt it with {attach} once that has passed."
+    if agent["condition"] == "unattended_copy_mode":
+        return f"Its pane was left in copy mode. Run {attach} and press q."
+    if agent["condition"] == "unknown":
+        return f"{agent['evidence'][-1]} Look with {attach}."
+    return None
+
+
+def _table(agents: list[Json]) -> str:
+    if not agents:
+        return "No agents yet. In a project's folder, run `backline agent start`."
+    rows = [
+        (
+            each["name"],
+            each["runtime"],
+            _state(each),
+            "held" if each["held_by"] else each["condition"],
+            each["waiting"],
+            each["repo"] or each["dir"],
+        )
+        for each in agents
+    ]
+    return table([("AGENT", "RUNTIME", "STATE", "DELIVERY", "WAITING", "PROJECT"), *rows])
+
+
+@commands.command()
+def status(as_json: AsJson = False) -> None:
+    """Show every agent, and what needs you."""
+    agents, alerts = client.every_item("/api/agents"), client.every_item("/api/alerts")
+    needs = [alert["text"] for alert in alerts]
+    needs += [f"{each['name']}: {need}" for each in agents if (need := _need(each))]
+    text = "\n".join([_table(agents), *(["\nNeeds you:"] if needs else []), *(wrapped(need, "- ") for need in needs)])
+    report(as_json, {"agents": agents, "alerts": alerts, "needs_you": needs}, text)
+
+
+@agent.command()
+def start(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, the folder's name.")] = None,
+    folder: Folder = None,
+    runtime: Runtime = None,
+    inbox_only: InboxOnly = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start an agent in this folder, or a known one from anywhere."""
+    started = client.call(
+        "POST",
+        "/api/agents",
+        name=name,
+        dir=_absolute(folder),
+        cwd=_absolute("."),
+        runtime=runtime,
+        inbox_only=inbox_only,
+    )
+    state = "ready" if started["state"] == "idle" else _state(started)
+    facts = [*([] if started["inbox_only"] else [started["runtime"]]), started["repo"] or started["dir"]]
+    report(
+        as_json,
+        started,
+        "\n".join(filter(None, [f"{started['name']}: {state} ({', '.join(facts)})", _need(started)])),
+    )
+
+
+@agent.command()
+def stop(name: AgentName, as_json: AsJson = False) -> None:
+    """End an agent's session. Its messages keep waiting."""
+    stopped = client.call("POST", f"{_path(name)}/stop")
+    report(as_json, stopped, f"{stopped['name']}: stopped")
+
+
+@agent.command()
+def attach(name: AgentName) -> None:
+    """Open an agent's terminal. Leave it running with Ctrl-b, then d."""
+    found = client.call("GET", _path(name))
+    if not found["pane"]:
+        raise Conflict(f"{found['name']} is not running; run `backline agent start {found['name']}`.")
+    if not Path(found["tmux_socket"]).exists():
+        raise Conflict(f"{found['name']} runs on {found['host']}; run this command there.")
+    if os.environ.get("TMUX", "").rsplit(",", 2)[0] == found["tmux_socket"]:
+        verb = "switch-client"
+    else:
+        verb = "attach-session"
+        os.environ.pop("TMUX", None)  # tmux refuses to nest while this is set.
+    os.execvp("tmux", ["tmux", "-S", found["tmux_socket"], verb, "-t", found["pane"]])
+
+
+@agent.command("list")
+def list_agents(as_json: AsJson = False) -> None:
+    """List the agents."""
+    agents = client.every_item("/api/agents")
+    report(as_json, listing(agents), _table(agents))
+
+
+@agent.command()
+def inspect(name: AgentName, as_json: AsJson = False) -> None:
+    """Show an agent's state, and the evidence for it."""
+    found = client.call("GET", _path(name))
+    shown = {**found, "watches": ", ".join(found["watches"])}
+    fields = ("name", "state", "reason", "detail", "condition", "waiting", "held_by", "runtime", "inbox_only")
+    places = ("dir", "repo", "watches", "host", "tmux_socket", "pane")
+    rows = [(field, shown[field]) for field in (*fields, *places) if shown[field]]
+    rows += [("" if number else "evidence", line) for number, line in enumerate(found["evidence"])]
+    report(as_json, found, table(rows))
+
+
+@agent.command("set")
+def set_agent(
+    name: AgentName,
+    rename: Annotated[str | None, typer.Option("--name", metavar="NEW", help="It keeps its queue.")] = None,
+    folder: Folder = None,
+    runtime: Runtime = None,
+    repo: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="The repository it owns; '' for none.")] = None,
+    inbox_only: InboxOnly = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change an agent's name, folder, runtime or repository."""
+    changed = client.call(
+        "PATCH",
+        _path(name),
+        rename=rename,
+        dir=_absolute(folder),
+        runtime=runtime,
+        repo=repo,
+        inbox_only=inbox_only,
+    )
+    report(as_json, changed, _table([changed]))
+
+
+@agent.command()
+def watch(
+    words: Annotated[list[str], typer.Argument(metavar="[NAME] REPO...", help="An agent may leave its name out.")],
+    remove: Annotated[bool, typer.Option("--remove", help="Stop watching them.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Have an agent watch other repositories."""
+    name, *repos = ["@me", *words] if "/" in words[0] else words
+    if not repos:
+        raise Invalid(f"Name a repository too: `backline agent watch {name} OWNER/NAME`.")
+    changed = client.call("POST", f"{_path(name)}/watches", repos=repos, remove=remove)
+    report(as_json, changed, f"{changed['name']} watches {', '.join(changed['watches']) or 'nothing'}")
+
+
+@agent.command()
+def forget(name: AgentName, as_json: AsJson = False) -> None:
+    """Remove a stopped agent, and cancel what waits for it."""
+    gone = client.call("DELETE", _path(name))
+    report(as_json, gone, f"{gone['name']}: forgotten; waiting messages cancelled: {gone['cancelled']}")

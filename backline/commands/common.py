@@ -1,0 +1,78 @@
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from backline import client
+from backline.client import Json
+from shared.errors import Problem
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+WAITS = {
+    "offline": "it is not running",
+    "waiting_for_human": "it is asking a person something",
+    "agent_working": "it is working",
+    "human_reading": "someone is reading its scrollback",
+    "unattended_copy_mode": "its pane was left in copy mode; attach and press q",
+    "human_typing": "someone is typing to it",
+    "settling": "it is about to be ready",
+    "ready": "it is being delivered",
+    "unknown": "its screen cannot be read",
+    "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
+}
+
+
+def group(help: str | None = None, completion: bool = False) -> typer.Typer:
+    # Rich's help and tracebacks would take longer to load than the command takes to run.
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=completion,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def _agent_names(incomplete: str) -> list[str]:
+    try:
+        return [agent["name"] for agent in client.every_item("/api/agents") if agent["name"].startswith(incomplete)]
+    except Problem:
+        return []
+
+
+AgentName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=_agent_names)]
+
+
+def report(as_json: bool, data: object, text: str) -> None:
+    # Folder names and a runtime's errors are other people's text, and stay text.
+    print(json.dumps(data, indent=2) if as_json else re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text))
+
+
+def listing(items: list[Json]) -> Json:
+    return {"items": items, "next": None}
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Columns padded to fit. The last one is left whole, so that nothing is cut off."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def wrapped(text: str, first: str) -> str:
+    from textwrap import fill
+
+    width, indent = min(shutil.get_terminal_size().columns, 110), " " * len(first)
+    return fill(
+        text,
+        width,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

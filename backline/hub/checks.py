@@ -1,0 +1,47 @@
+"""`backline doctor`: this machine first, then whatever the running hub reports."""
+
+import shutil
+
+from backline import client
+from backline.client import Json
+from backline.hub import programs
+from shared.config import Config
+from shared.errors import Problem
+
+MIN_FREE_BYTES = 200_000_000
+
+
+def _check(name: str, detail: str, fix: str | None = None) -> Json:
+    return {"name": name, "ok": fix is None, "detail": detail, "fix": fix}
+
+
+def run_checks(config: Config) -> list[Json]:
+    checks = []
+    for name in programs.NEEDED:
+        try:
+            checks.append(_check(name, ".".join(map(str, programs.version(name)))))
+        except Problem as problem:
+            checks.append(_check(name, "not usable", str(problem)))
+    if config.home.is_dir() and not config.agent:
+        checks += _home_checks(config)
+    try:
+        reported = client.every_item("/api/doctor")
+    except Problem as problem:
+        return [*checks, _check("hub", "not answering", str(problem))]
+    return [*checks, _check("hub", client.hub_url(config)), *reported]
+
+
+def _home_checks(config: Config) -> list[Json]:
+    private = [path for path in (config.home / "secrets", *config.home.glob("secrets/*")) if path.exists()]
+    exposed = [path for path in private if path.stat().st_mode & 0o077]
+    free = shutil.disk_usage(config.home).free
+    return [
+        _check("secrets", "open to other users", f"Run `chmod -R go= {config.home / 'secrets'}`.")
+        if exposed
+        else _check("secrets", "private"),
+        _check(
+            "disk",
+            f"{free / 1e9:.1f} GB free in {config.home}",
+            "Free some space: a full disk refuses new messages." if free < MIN_FREE_BYTES else None,
+        ),
+    ]

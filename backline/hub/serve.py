@@ -1,0 +1,61 @@
+"""Runs services in this process. They talk over NATS just as they do apart."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from importlib import import_module
+
+import uvicorn
+import uvloop
+
+from shared import logs
+from shared.config import Config
+from shared.errors import TryLater
+from shared.service import Service
+
+
+def serve(config: Config, names: list[str], listener: socket.socket, ready: Callable[[], None]) -> None:
+    logs.configure()
+    # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
+    sys.setswitchinterval(0.0005)
+    uvloop.run(_serve(config, names, listener, ready))
+
+
+async def _serve(config: Config, names: list[str], listener: socket.socket, ready: Callable[[], None]) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    services: dict[str, Service] = {name: import_module(f"services.{name}.app").create(config) for name in names}
+    async with AsyncExitStack() as running:
+        # The router goes first, as the others ask it for the settings.
+        for service in sorted(services.values(), key=lambda service: not service.owns_settings):
+            await running.enter_async_context(service.running())
+        if front := services.get("gateway") or next(iter(services.values()), None):
+            running.push_async_callback((await _listen(front, listener)).shutdown)
+        ready()
+        endings = [stop, *(service.failed for service in services.values())]
+        await asyncio.wait([asyncio.create_task(event.wait()) for event in endings], return_when="FIRST_COMPLETED")
+        if not stop.is_set():
+            raise TryLater("NATS closed the connection for good; check its log and secret, then start again.")
+
+
+async def _listen(service: Service, listener: socket.socket) -> uvicorn.Server:
+    settings = uvicorn.Config(
+        service.app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    settings.load()
+    server = uvicorn.Server(settings)
+    server.lifespan = settings.lifespan_class(settings)
+    # Not `serve`: its loop wakes ten times a second, which would be most of an idle hub's CPU.
+    await server.startup([listener])
+    return server

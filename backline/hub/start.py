@@ -1,0 +1,110 @@
+"""`backline up`. Whatever can be refused is checked first, before the slow imports and the fork."""
+
+import gc
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from backline.hub import locks, programs
+from backline.hub.nats_server import NatsServer, recorded_url
+from shared import secrets
+from shared.config import SERVICES, Config
+from shared.errors import Conflict, Invalid, Problem
+
+Announce = Callable[[str], None]
+LOG_BYTES = 10_000_000
+
+
+def start(config: Config, only: list[str], detach: bool, announce: Announce) -> None:
+    parts = list(dict.fromkeys(part.strip().lower() for part in only))
+    if unknown := set(parts) - {*SERVICES, "nats"}:
+        raise Invalid(f"There is no service {unknown.pop()!r}; use one of {', '.join(SERVICES)} or nats.")
+    parts = parts or [*SERVICES, *([] if config.nats_url else ["nats"])]
+    for program, part in (("tmux", "terminal"), ("perl", "terminal"), ("nats-server", "nats")):
+        if part in parts:
+            programs.find(program)
+    try:
+        held = [locks.claim(config, part) for part in parts]
+    except OSError as error:
+        raise Invalid(
+            f"{config.home} cannot be used ({error.strerror}); set BACKLINE_HOME to another folder."
+        ) from None
+    if "nats" not in parts:
+        config.nats_url = config.nats_url or recorded_url(config)
+    listener = _listen(config, config.port if "gateway" in parts else config.service_port)
+    if not detach:
+        _run(config, parts, listener, announce)
+        return
+
+    news, tell_parent = os.pipe()
+    if os.fork():
+        os.close(tell_parent)
+        said = os.read(news, 4096).decode()
+        if not said.startswith("http"):
+            raise Problem(said or f"The hub stopped while starting; see {config.home / 'logs'}.")
+        announce(said)
+        return
+    _leave_the_terminal(config, "-".join(parts) if only else "hub")
+    for descriptor in held:
+        locks.sign(descriptor)
+    with os.fdopen(tell_parent, "wb", buffering=0) as parent:
+
+        def report(text: str) -> None:
+            if not parent.closed:
+                parent.write(text.encode())
+                parent.close()
+
+        try:
+            _run(config, parts, listener, report)
+        except Problem as problem:
+            report(str(problem))
+            raise
+
+
+def _listen(config: Config, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.bind else socket.AF_INET
+    try:
+        return socket.create_server((config.bind, port), family=family, backlog=1024)
+    except OSError as error:
+        variable = "BACKLINE_PORT" if port == config.port else "BACKLINE_SERVICE_PORT"
+        raise Conflict(
+            f"Port {port} on {config.bind} is taken or not allowed ({os.strerror(error.errno or 0)}); "
+            f"stop what uses it, or set {variable} to a free port."
+        ) from None
+
+
+def _leave_the_terminal(config: Config, name: str) -> None:
+    os.setsid()
+    os.chdir("/")
+    log = config.folder("logs") / f"{name}.log"
+    if log.exists() and log.stat().st_size > LOG_BYTES:
+        log.replace(log.with_suffix(".log.1"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for descriptor in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), descriptor)
+
+
+def _run(config: Config, parts: list[str], listener: socket.socket, announce: Announce) -> None:
+    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
+        config.bind, f"[{config.bind}]" if ":" in config.bind else config.bind
+    )
+    url = f"http://{host}:{listener.getsockname()[1]}"
+    with ExitStack() as cleanup:
+        if "nats" in parts:
+            cleanup.callback(NatsServer(config).stop)
+            config.nats_url = recorded_url(config)
+        for part in parts:
+            secrets.write_private(config.folder("run") / f"{part}.url", url)
+
+        gc.disable()  # Imports make no garbage, and looking for it lengthens them by a tenth.
+        from backline.hub.serve import serve
+
+        def ready() -> None:
+            gc.freeze()
+            gc.enable()
+            announce(url)
+            sys.stdout.flush()
+
+        serve(config, [part for part in parts if part != "nats"], listener, ready)

@@ -1,0 +1,66 @@
+"""Every request passes here first: its Host and Origin, then its token."""
+
+import base64
+import binascii
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from services.gateway.context import Gateway
+from services.gateway.tokens import identify
+from shared.errors import NotAllowed, Problem, SignInNeeded
+from shared.http import problem_response
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+OPEN_PATHS = ("/health",)
+# A browser can be asked for a password, but not for a bearer token.
+BROWSER_PATHS = ("/docs", "/openapi.json")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+        self._app = app
+        self._gateway = gateway
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            headers, for_browser = Headers(scope=scope), scope["path"] in BROWSER_PATHS
+            try:
+                self._check_site(headers)
+                if scope["path"] not in OPEN_PATHS:
+                    scope["call"] = await identify(self._gateway, _token(headers, for_browser))
+            except Problem as problem:
+                response = await problem_response(None, problem)
+                if for_browser and problem.status == 401:
+                    response.headers["WWW-Authenticate"] = 'Basic realm="Backline: the password is a token"'
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    def _check_site(self, headers: Headers) -> None:
+        named = self._gateway.settings.gateway_allowed_hosts
+        host = headers.get("host", "").lower()
+        if _host_name(f"//{host}") not in (*LOOPBACK, *named):
+            raise NotAllowed("This Host is not the hub's; add a proxy's name to gateway.allowed_hosts.")
+        origin = headers.get("origin", "").lower()
+        # A page on another loopback port is another site.
+        if origin and origin.partition("://")[2] != host and _host_name(origin) not in named:
+            raise NotAllowed("Requests from other sites are refused; call the hub from its own address.")
+
+
+def _host_name(url: str) -> str | None:
+    with suppress(ValueError):
+        return urlsplit(url).hostname
+    return None
+
+
+def _token(headers: Headers, for_browser: bool) -> str:
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return value.strip()
+    if scheme.lower() == "basic" and for_browser:
+        with suppress(binascii.Error, ValueError):
+            return base64.b64decode(value).decode().partition(":")[2]
+    raise SignInNeeded("Send `Authorization: Bearer TOKEN`; `backline token` prints the owner's.")

@@ -1,0 +1,12 @@
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+
+class GatewayTable(SQLModel):
+    metadata = sa.MetaData()
+
+
+class Token(GatewayTable, table=True):
+    digest: str = Field(primary_key=True)
+    agent_id: str = Field(index=True)
+    launch_id: str | None  # None for a token that the owner issued.

@@ -1,0 +1,58 @@
+"""An alert stands from when it is raised until its cause is dealt with."""
+
+import logging
+import time
+from functools import partial
+from typing import cast
+
+import sqlalchemy as sa
+from sqlmodel import col, select
+
+from services.notify.context import Notify
+from services.notify.tables import Alert
+from shared.contracts.alerts import LIST_ALERTS, AlertKind, AlertRaised, AlertsCleared, AlertView
+from shared.contracts.base import Call, Page, Paged, moment
+from shared.database import Transaction
+from shared.service import Topic
+
+log = logging.getLogger(__name__)
+topic = Topic[Notify]()
+
+_OPEN = col(Alert.cleared_at).is_(None)
+
+
+@topic.consumes(AlertRaised)
+def raised(notify: Notify, tx: Transaction, event: AlertRaised) -> None:
+    if not tx.first(select(Alert).where(Alert.key == event.key)):
+        tx.insert(
+            Alert,
+            key=event.key,
+            kind=event.kind,
+            agent_id=event.agent_id,
+            text=event.text,
+            raised_at=event.at,
+        )
+        tx.after_commit(partial(log.warning, "alert", extra={"kind": event.kind, "agent_id": event.agent_id}))
+
+
+@topic.consumes(AlertsCleared)
+def cleared(notify: Notify, tx: Transaction, event: AlertsCleared) -> None:
+    chosen = sa.and_(col(Alert.agent_id) == event.agent_id, col(Alert.kind).in_(event.kinds), _OPEN)
+    tx.execute(sa.update(Alert).where(chosen).values(cleared_at=time.time()))
+
+
+@topic.handles(LIST_ALERTS)
+async def list_alerts(notify: Notify, request: Paged, call: Call) -> Page[AlertView]:
+    query = select(Alert).where(_OPEN, Alert.id > (request.position() or 0)).order_by(col(Alert.id))
+    rows = await notify.database.run(lambda tx: tx.all(query.limit(request.limit + 1)))
+    items = [
+        AlertView(
+            id=row.id,
+            kind=cast(AlertKind, row.kind),
+            agent_id=row.agent_id,
+            text=row.text,
+            raised_at=moment(row.raised_at),
+        )
+        for row in rows[: request.limit]
+    ]
+    return Page(items=items, next=str(items[-1].id) if len(rows) > len(items) else None)

@@ -1,0 +1,143 @@
+"""Agents' records: list, inspect, change, watch and forget."""
+
+from contextlib import suppress
+
+from sqlmodel import col, select
+
+from services.router import feed, queue
+from services.router.context import Router
+from services.router.directory import find_agent, named_agent, offline, own_agent, view, views
+from services.router.hosts import check_runtime, discover
+from services.router.naming import checked_name, checked_repository, name_key, repository_from_origin
+from services.router.tables import Agent
+from shared.contracts import agents as contract
+from shared.contracts import hub
+from shared.contracts.agents import AgentView, OneAgent, Status
+from shared.contracts.alerts import AlertsCleared
+from shared.contracts.base import Call, Nothing, Page, Paged
+from shared.contracts.terminal import RENAME, Rename
+from shared.contracts.tokens import TokensRevoked
+from shared.database import Transaction
+from shared.errors import Conflict, Invalid, Problem
+from shared.service import Topic
+
+topic = Topic[Router]()
+
+MAX_WATCHES = 1000
+INBOX_ONLY = "An inbox-only agent: it has no session, and reads its messages with `backline inbox`."
+
+
+def set_status(router: Router, tx: Transaction, agent: Agent, status: Status, at: float | None = None) -> None:
+    tx.update(Agent, agent.id, condition=status.condition, status=status.model_dump_json())
+    state = ", ".join(filter(None, [status.state, status.reason]))
+    feed.record(router, tx, "agent.state", agent, f"{status.condition} ({state})", at=at)
+
+
+@topic.handles(contract.LIST_AGENTS)
+async def list_agents(router: Router, request: Paged, call: Call) -> Page[AgentView]:
+    query = select(Agent).where(Agent.name_key > (request.after or "")).order_by(col(Agent.name_key))
+    rows = await router.database.run(lambda tx: tx.all(query.limit(request.limit + 1)))
+    page = rows[: request.limit]
+    return Page(items=await views(router, page), next=page[-1].name_key if len(rows) > len(page) else None)
+
+
+@topic.handles(contract.INSPECT_AGENT)
+async def inspect_agent(router: Router, request: OneAgent, call: Call) -> AgentView:
+    agent = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+    return (await views(router, [agent]))[0]
+
+
+@topic.handles(contract.SET_AGENT)
+async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> AgentView:
+    known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+    changes: dict[str, object] = {}
+    if request.rename:
+        changes |= {"name": checked_name(request.rename), "name_key": name_key(request.rename)}
+    if request.runtime is not None:
+        changes["runtime"] = await check_runtime(router, known.host_id, request.runtime)
+    if request.dir:
+        project = await discover(router, known.host_id, request.dir)
+        changes |= {"dir": project.dir, "repo": repository_from_origin(project.origin)}
+    if request.repo is not None:
+        changes["repo"] = checked_repository(request.repo) if request.repo.strip() else None
+    if request.inbox_only is not None:
+        changes["inbox_only"] = request.inbox_only
+    if not changes:
+        raise Invalid("Nothing to change; give a new name, folder, runtime, repository or inbox-only.")
+
+    def change(tx: Transaction) -> Agent:
+        agent = named_agent(tx, request.name, call)
+        changed = {field for field, value in changes.items() if getattr(agent, field) != value}
+        if agent.launch_id and changed & {"dir", "runtime", "inbox_only"}:
+            raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
+        if request.rename and (other := find_agent(tx, request.rename)) and other.id != agent.id:
+            raise Conflict(f"Another agent is named {other.name}; choose another name.")
+        tx.update(Agent, agent.id, **changes)
+        agent = tx.get(Agent, agent.id)
+        if "inbox_only" in changed:
+            set_status(router, tx, agent, offline(INBOX_ONLY if agent.inbox_only else "Not started yet."))
+        feed.record(router, tx, "agent.changed", agent, ", ".join(sorted(changed - {"name_key"})))
+        return agent
+
+    async with router.lifecycle[known.id]:
+        agent = await router.database.run(change)
+    if request.rename and agent.launch_id:
+        with suppress(Problem):  # The session's name is only a label: panes are reached by id.
+            await router.bus.call(RENAME, Rename(launch_id=agent.launch_id, name=agent.name), agent.host_id)
+    return await view(router, agent.id)
+
+
+@topic.handles(contract.WATCH)
+async def watch(router: Router, request: contract.Watch, call: Call) -> AgentView:
+    named = {repo.lower(): repo for repo in map(checked_repository, request.repos)}
+
+    def change(tx: Transaction) -> str:
+        agent = own_agent(tx, request.name, call)
+        kept = [repo for repo in agent.watches if repo.lower() not in named]
+        watches = kept if request.remove else [*kept, *named.values()]
+        if len(watches) > MAX_WATCHES:
+            raise Invalid(f"An agent watches at most {MAX_WATCHES} repositories; remove some first.")
+        tx.update(Agent, agent.id, watches=sorted(watches, key=str.lower))
+        return agent.id
+
+    return await view(router, await router.database.run(change))
+
+
+@topic.handles(contract.FORGET_AGENT)
+async def forget_agent(router: Router, request: OneAgent, call: Call) -> contract.Forgotten:
+    def forget(tx: Transaction) -> contract.Forgotten:
+        agent = named_agent(tx, request.name, call)
+        if agent.launch_id:
+            raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
+        for message in tx.all(queue.IN_ORDER, agent_id=agent.id):
+            queue.finish(router, tx, message, "cancelled", "Its recipient was forgotten.")
+        feed.record(router, tx, "agent.forgotten", agent)
+        tx.delete(Agent, agent.id)
+        router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=None))
+        router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
+        return contract.Forgotten(name=agent.name, cancelled=agent.waiting)
+
+    known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+    async with router.lifecycle[known.id]:
+        forgotten = await router.database.run(forget)
+    await router.outbox.drained("gateway", "notify")
+    return forgotten
+
+
+@topic.handles(hub.checks("router"))
+async def checks(router: Router, request: Nothing, call: Call) -> Page[hub.Check]:
+    agents = await views(router, await router.database.run(lambda tx: tx.all(select(Agent))))
+    found = []
+    for agent in agents:
+        attach = f"Run `backline agent attach {agent.name}`"
+        faults = [
+            (agent.held_by, f"its queue is held by {agent.held_by}", "`backline status` shows what to do."),
+            (agent.condition == "unattended_copy_mode", "left in tmux copy mode", f"{attach} and press q."),
+            (agent.condition == "unknown", "its screen is not recognised", f"{attach} and look at it."),
+        ]
+        found += [
+            hub.Check(name=f"agent {agent.name}", ok=False, detail=detail, fix=fix)
+            for applies, detail, fix in faults
+            if applies
+        ]
+    return Page(items=found or [hub.Check(name="agents", ok=True, detail=f"{len(agents)} known")])

@@ -1,0 +1,22 @@
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from services.router.courier import Courier
+from shared.config import Config
+from shared.service import Service, Topic
+from shared.waiting import Changes
+
+
+class Router(Service):
+    name = "router"
+    owns_settings = True
+
+    def __init__(self, config: Config, topics: Sequence[Topic["Router"]]) -> None:
+        super().__init__(config, topics)
+        self.courier = Courier(self.bus, self.spawn)
+        self.feed_changes = Changes()
+        self.expiry_changes = Changes()
+        self.host_known = asyncio.Event()
+        self.lifecycle: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Held, per agent id, while that agent is started, stopped, changed or forgotten."""

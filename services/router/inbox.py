@@ -1,0 +1,62 @@
+"""An agent reads what waits for it, and acknowledges what it has read."""
+
+import sqlalchemy as sa
+from sqlmodel import col
+
+from services.router import queue
+from services.router.context import Router
+from services.router.directory import own_agent
+from services.router.messages import views
+from services.router.tables import Agent, Body, Message
+from shared.contracts.base import Call, Page
+from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
+from shared.database import Transaction
+from shared.errors import NotFound
+from shared.service import Topic
+
+topic = Topic[Router]()
+
+PAGE_CHARACTERS = 2_000_000
+
+
+@topic.handles(READ_INBOX)
+async def read_inbox(router: Router, request: ReadInbox, call: Call) -> Page[InboxItem]:
+    def read(tx: Transaction) -> Page[InboxItem]:
+        agent = own_agent(tx, request.name, call)
+        query = queue.IN_ORDER.limit(request.limit + 1)
+        if (position := request.position()) is not None:
+            seq, rank = divmod(position, 2)
+            query = query.where(sa.tuple_(col(Message.rank), col(Message.seq)) > sa.tuple_(rank, seq))
+        page, size, position = Page[InboxItem](items=[]), 0, None
+        for message in tx.all(query, agent_id=agent.id):
+            if len(page.items) == request.limit or size > PAGE_CHARACTERS:
+                page.next = str(position)
+                break
+            text = f"{queue.envelope(tx, message)} {tx.get(Body, message.id).text}"
+            outcome = "held" if agent.held_by and message.outcome == "stored" else message.outcome
+            page.items.append(InboxItem.model_validate({"id": message.id, "text": text, "outcome": outcome}))
+            size, position = size + len(text), message.seq * 2 + message.rank
+        return page
+
+    return await router.database.run(read)
+
+
+@topic.handles(ACKNOWLEDGE)
+async def acknowledge(router: Router, request: Acknowledge, call: Call) -> Page[Receipt]:
+    ids = dict.fromkeys(request.ids)
+
+    def addressed(tx: Transaction, agent: Agent, message_id: str) -> Message:
+        message = tx.first(queue.BY_ID, id=message_id)
+        if not message or message.agent_id != agent.id:
+            raise NotFound(f"{agent.name} has no message {message_id!r}; nothing was acknowledged.")
+        return message
+
+    def acknowledged(tx: Transaction) -> list[Message]:
+        by = agent.name if call.agent_id else "the owner"
+        for message_id in ids:
+            if not (message := addressed(tx, agent, message_id)).finished_at:
+                queue.finish(router, tx, message, "delivered", f"Acknowledged in the inbox by {by}.")
+        return [addressed(tx, agent, message_id) for message_id in ids]
+
+    agent = await router.database.run(lambda tx: own_agent(tx, request.name, call))
+    return Page(items=[*await views(router, await queue.withdraw(router, agent.id, ids, acknowledged))])

@@ -1,0 +1,191 @@
+"""Starting and stopping agents, and what their terminals report of them."""
+
+import time
+from collections.abc import Callable
+
+from sqlmodel import select
+
+from services.router import feed, queue
+from services.router.agents import INBOX_ONLY, set_status
+from services.router.context import Router
+from services.router.directory import find_agent, named_agent, offline, view
+from services.router.hosts import check_runtime, default_host, discover
+from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
+from services.router.tables import Agent, Host
+from shared.contracts import terminal
+from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, StartAgent, Status
+from shared.contracts.alerts import AlertRaised, AlertsCleared
+from shared.contracts.base import Call
+from shared.contracts.tokens import TokenGranted, TokensRevoked
+from shared.database import Transaction
+from shared.errors import Conflict, Invalid
+from shared.ids import new_id
+from shared.service import Topic
+from shared.waiting import wait_for
+
+topic = Topic[Router]()
+
+
+@topic.handles(START_AGENT)
+async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentView:
+    name = request.name and checked_name(request.name)
+    known = await router.database.run(lambda tx: find_agent(tx, name)) if name else None
+    host_id = known.host_id if known else await default_host(router)
+    # A known name starts from anywhere, except from another folder that would get that same name.
+    namesake = known and request.cwd and name_key(name_from_folder(request.cwd)) == known.name_key
+    folder = request.dir or (known.dir if known and not namesake else request.cwd)
+    if not folder:
+        raise Invalid("A new agent needs a folder; give `dir`.")
+    project = await discover(router, host_id, folder)
+    if request.runtime is not None:
+        await check_runtime(router, host_id, request.runtime)
+    agent_id = await router.database.run(lambda tx: _find_or_record(router, tx, name, host_id, project, request))
+
+    async with router.lifecycle[agent_id]:
+        agent = await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request))
+        if not agent.inbox_only and not agent.launch_id:
+            launch = terminal.Launch(
+                launch_id=new_id(), agent_id=agent.id, name=agent.name, dir=agent.dir, runtime=agent.runtime
+            )
+            await router.bus.call(terminal.LAUNCH, launch, agent.host_id)
+    patience = router.settings.timing_start_timeout_seconds + 5
+    agent = await _until(router, agent.id, lambda agent: _status(agent).state != "starting", patience)
+    if not agent.inbox_only and not agent.launch_id:
+        raise Conflict(f"{agent.name} ended while starting. {' '.join(_status(agent).evidence)}")
+    await router.outbox.drained("gateway", "notify")
+    return await view(router, agent.id)
+
+
+def _find_or_record(
+    router: Router,
+    tx: Transaction,
+    name: str | None,
+    host_id: str,
+    project: terminal.Project,
+    request: StartAgent,
+) -> str:
+    if not name:
+        name = name_from_folder(project.dir)
+        here = [agent.name for agent in tx.all(select(Agent).where(Agent.dir == project.dir))]
+        if len(here) == 1:
+            name = here[0]
+        elif here and name_key(name) not in map(name_key, here):
+            raise Conflict(f"This folder has several agents ({', '.join(here)}); name the one to start.")
+    if agent := find_agent(tx, name):
+        if agent.dir != project.dir:
+            raise Conflict(
+                f"{agent.name} is the agent in {agent.dir}, not {project.dir}. Give this folder another name "
+                f"with `backline agent start NAME`, or move {agent.name} here with "
+                f"`backline agent set {agent.name} --dir .`."
+            )
+        return agent.id
+    agent_id = new_id()
+    tx.insert(
+        Agent,
+        id=agent_id,
+        name=checked_name(name),
+        name_key=name_key(name),
+        host_id=host_id,
+        dir=project.dir,
+        runtime=request.runtime or router.settings.agents_default_runtime,
+        watches=[],
+        inbox_only=False,
+        condition="offline",
+        status=offline("Not started yet.").model_dump_json(),
+        waiting=0,
+    )
+    feed.record(router, tx, "agent.recorded", tx.get(Agent, agent_id), project.dir)
+    return agent_id
+
+
+def _prepare(router: Router, tx: Transaction, agent_id: str, project: terminal.Project, request: StartAgent) -> Agent:
+    agent = tx.get(Agent, agent_id)
+    runtime = request.runtime or agent.runtime
+    # Asking for a runtime is asking for a session.
+    inbox_only = agent.inbox_only and not request.runtime if request.inbox_only is None else request.inbox_only
+    if agent.launch_id and (inbox_only or runtime != agent.runtime):
+        raise Conflict(f"{agent.name} is running {agent.runtime}; first run `backline agent stop {agent.name}`.")
+    repo = agent.repo or repository_from_origin(project.origin)
+    tx.update(Agent, agent.id, runtime=runtime, inbox_only=inbox_only, repo=repo)
+    if inbox_only:
+        set_status(router, tx, agent, offline(INBOX_ONLY))
+    return tx.get(Agent, agent.id)
+
+
+@topic.handles(STOP_AGENT)
+async def stop_agent(router: Router, request: OneAgent, call: Call) -> AgentView:
+    known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+    async with router.lifecycle[known.id]:
+        agent = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+        if agent.launch_id:
+            await router.bus.call(
+                terminal.END, terminal.End(launch_id=agent.launch_id, agent_id=agent.id), agent.host_id
+            )
+        cleared = AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"])
+        await router.database.run(lambda tx: router.outbox.add(tx, cleared))
+    await router.outbox.drained("gateway", "notify")
+    return await view(router, agent.id)
+
+
+def _status(agent: Agent) -> Status:
+    return Status.model_validate_json(agent.status)
+
+
+async def _until(router: Router, agent_id: str, reached: Callable[[Agent], bool], seconds: float) -> Agent:
+    deadline = time.monotonic() + seconds
+    while True:
+        change = router.feed_changes.next
+        agent = await router.database.run(lambda tx: tx.get(Agent, agent_id))
+        if reached(agent) or not await wait_for(change, deadline - time.monotonic()):
+            return agent
+
+
+@topic.at_start
+async def recall_hosts(router: Router) -> None:
+    if await router.database.run(lambda tx: tx.first(select(Host))):
+        router.host_known.set()
+
+
+@topic.consumes(terminal.HostStarted)
+def host_started(router: Router, tx: Transaction, event: terminal.HostStarted) -> None:
+    tx.put(Host, event.host_id, name=event.name, started_at=time.time())
+    tx.after_commit(router.host_known.set)
+    queue.repeat_offers(router, tx)
+
+
+@topic.consumes(terminal.Launched)
+def launched(router: Router, tx: Transaction, event: terminal.Launched) -> None:
+    if not (agent := tx.find(Agent, event.agent_id)):
+        return
+    tx.update(Agent, agent.id, launch_id=event.launch_id, tmux_socket=event.tmux_socket, pane=event.pane)
+    feed.record(router, tx, "agent.started", agent, agent.runtime)
+    set_status(router, tx, agent, Status(state="starting", condition="agent_working"))
+    router.outbox.add(tx, TokenGranted(digest=event.token_digest, agent_id=agent.id, launch_id=event.launch_id))
+    router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent"]))
+    queue.advance(router, tx, agent.id)
+
+
+@topic.consumes(terminal.Observed)
+def observed(router: Router, tx: Transaction, event: terminal.Observed) -> None:
+    agent = tx.find(Agent, event.agent_id)
+    if agent and agent.launch_id == event.launch_id:
+        set_status(router, tx, agent, event.status, event.at)
+        if agent.waiting > 1:
+            queue.advance(router, tx, agent.id)
+
+
+@topic.consumes(terminal.Ended)
+def ended(router: Router, tx: Transaction, event: terminal.Ended) -> None:
+    agent = tx.find(Agent, event.agent_id)
+    if not agent or agent.launch_id != event.launch_id:
+        return
+    # The terminal settles any paste before it reports the end, so an offer still out was not pasted.
+    queue.retract_offer(router, tx, agent.id)
+    tx.update(Agent, agent.id, launch_id=None, tmux_socket=None, pane=None)
+    feed.record(router, tx, "agent.stopped" if event.asked else "agent.died", agent, event.detail, at=event.at)
+    set_status(router, tx, agent, offline(event.detail), event.at)
+    router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=event.launch_id))
+    if not event.asked:
+        text = f"{agent.name} has ended. {event.detail} Start it again with `backline agent start {agent.name}`."
+        key = f"dead_agent:{event.launch_id}"
+        router.outbox.add(tx, AlertRaised(key=key, kind="dead_agent", agent_id=agent.id, text=text, at=event.at))

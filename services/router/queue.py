@@ -1,0 +1,250 @@
+"""Each agent's queue: what enters it, what is on offer, and how a message leaves it."""
+
+import time
+from collections.abc import Callable, Container
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from typing import TypeVar
+
+import sqlalchemy as sa
+from prometheus_client import Counter as Metric
+from sqlmodel import col, select
+
+from services.router import feed
+from services.router.context import Router
+from services.router.sanitise import preview, sanitise
+from services.router.tables import WAITING, Agent, Body, Counter, Message
+from shared.contracts.alerts import AlertKind, AlertRaised, AlertsCleared
+from shared.contracts.messages import Outcome
+from shared.contracts.terminal import Offer, Settled
+from shared.database import Transaction
+from shared.errors import Problem
+from shared.ids import new_id
+from shared.service import Topic
+
+topic = Topic[Router]()
+T = TypeVar("T")
+
+OWNER = "owner"
+HUB = "hub"
+PRIORITY, NORMAL = 0, 1
+OUTCOMES = Metric("backline_messages", "Messages by what became of them.", ["outcome"])
+
+BY_ID = select(Message).where(Message.id == sa.bindparam("id"))
+IN_ORDER = (
+    select(Message)
+    .where(Message.agent_id == sa.bindparam("agent_id"), WAITING)
+    .order_by(col(Message.rank), col(Message.seq))
+)
+_HEAD = IN_ORDER.limit(1)
+_COUNT_WAITING = (
+    sa.update(Agent)
+    .where(col(Agent.id) == sa.bindparam("agent_id"))
+    .values(waiting=col(Agent.waiting) + sa.bindparam("change"))
+)
+
+
+@dataclass
+class Draft:
+    """A message before it is stored."""
+
+    id: str
+    sender: str
+    key: str
+    raw_text: str
+    priority: bool = False
+    expires_in: float | None = None
+
+    @cached_property
+    def text(self) -> str:
+        return sanitise(self.raw_text, from_owner=self.sender == OWNER)
+
+    def digest(self, agent: Agent) -> str:
+        content = f"{self.sender} {agent.id} {self.priority} {self.expires_in} {self.text}"
+        return sha256(content.encode()).hexdigest()[:32]
+
+    def row(self, agent: Agent, sender_name: str) -> dict[str, object]:
+        now = time.time()
+        return {
+            "id": self.id,
+            "agent_id": agent.id,
+            "agent_name": agent.name,
+            "sender": self.sender,
+            "sender_name": sender_name,
+            "key": self.key,
+            "digest": self.digest(agent),
+            "rank": PRIORITY if self.priority else NORMAL,
+            "preview": preview(self.text),
+            "outcome": "stored",
+            "attempt": 1,
+            "steps": [],
+            "created_at": now,
+            "expires_in": self.expires_in,
+            "expires_at": self.expires_in and now + self.expires_in,
+        }
+
+
+def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_name: str) -> None:
+    tx.insert(Message, **draft.row(agent, sender_name))
+    tx.insert(Body, id=draft.id, text=draft.text)
+    tx.execute(_COUNT_WAITING, agent_id=agent.id, change=1)
+    feed.record(router, tx, "message.stored", agent, f"from {sender_name}", draft.id)
+    if draft.expires_in:
+        tx.after_commit(router.expiry_changes.announce)
+    if agent.launch_id and (draft.priority or not agent.offered_id):
+        advance(router, tx, agent.id)
+
+
+def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str) -> None:
+    """A notice from the hub itself. It never expires, and a full queue does not refuse it."""
+    if agent := tx.find(Agent, agent_id):
+        notice_id = new_id()
+        enqueue(router, tx, agent, Draft(notice_id, HUB, notice_id, text), "backline")
+
+
+def sender_name(tx: Transaction, message: Message) -> str:
+    """Today's name, so that a reply reaches a sender that was renamed."""
+    sender = None if message.sender in (OWNER, HUB) else tx.find(Agent, message.sender)
+    return sender.name if sender else message.sender_name
+
+
+def envelope(tx: Transaction, message: Message) -> str:
+    sender = "" if message.sender == HUB else f" from:{sender_name(tx, message)}"
+    return f"[via:backline{sender} id:{message.id}]"
+
+
+def advance(router: Router, tx: Transaction, agent_id: str) -> None:
+    """Offer the head of the queue, or start to take back an offer that it outranks."""
+    agent = tx.get(Agent, agent_id)
+    if not agent.launch_id or not agent.waiting or agent.held_by:
+        return
+    head = tx.first(_HEAD, agent_id=agent.id)
+    if not head or head.id == agent.offered_id:
+        return
+    if offered_id := agent.offered_id:
+        tx.after_commit(lambda: router.spawn(_make_way(router, agent_id, offered_id)))
+    else:
+        tx.update(Agent, agent.id, offered_id=head.id)
+        _send_offer(router, tx, agent, head)
+
+
+def _send_offer(router: Router, tx: Transaction, agent: Agent, message: Message) -> None:
+    offer = Offer(
+        launch_id=agent.launch_id or "",
+        message_id=message.id,
+        attempt=message.attempt,
+        envelope=envelope(tx, message),
+        text=tx.get(Body, message.id).text,
+        priority=message.rank == PRIORITY,
+        created_at=message.created_at,
+    )
+    tx.after_commit(router.courier.offer, agent.id, agent.host_id, offer)
+
+
+def repeat_offers(router: Router, tx: Transaction) -> None:
+    """After either side restarts. The terminal's journal makes a repeat harmless."""
+    for agent in tx.all(select(Agent).where(col(Agent.offered_id).is_not(None))):
+        if message := tx.first(BY_ID, id=agent.offered_id):
+            _send_offer(router, tx, agent, message)
+
+
+def retract_offer(router: Router, tx: Transaction, agent_id: str) -> None:
+    tx.update(Agent, agent_id, offered_id=None)
+    tx.after_commit(router.courier.drop, agent_id)
+
+
+async def withdraw(router: Router, agent_id: str, message_ids: Container[str], work: Callable[[Transaction], T]) -> T:
+    """Run `work` at a moment when none of these messages can be pasted."""
+
+    def withdrawn(tx: Transaction) -> T:
+        if (offered_id := tx.get(Agent, agent_id).offered_id) and offered_id in message_ids:
+            retract_offer(router, tx, agent_id)
+        result = work(tx)
+        advance(router, tx, agent_id)
+        return result
+
+    async with router.courier.withheld(agent_id, message_ids):
+        return await router.database.run(withdrawn)
+
+
+async def _make_way(router: Router, agent_id: str, offered_id: str) -> None:
+    with suppress(Problem):  # Too late, or the terminal is away: its next report advances the queue.
+        await withdraw(router, agent_id, [offered_id], lambda tx: None)
+
+
+def finish(
+    router: Router, tx: Transaction, message: Message, outcome: Outcome, detail: str, at: float | None = None
+) -> None:
+    """Take a message out of the queue. It must not be on offer."""
+    at = at or time.time()
+    agent = tx.get(Agent, message.agent_id)
+    steps = [*message.steps, (at, outcome, detail)]
+    tx.update(Message, message.seq, outcome=outcome, detail=detail, steps=steps, finished_at=at)
+    tx.execute(_COUNT_WAITING, agent_id=agent.id, change=-1)
+    feed.record(router, tx, f"message.{outcome}", agent, detail, message.id, at)
+    tx.after_commit(OUTCOMES.labels(outcome).inc)
+    if agent.held_by == message.id:
+        release_hold(router, tx, agent)
+
+
+def release_hold(router: Router, tx: Transaction, agent: Agent) -> None:
+    tx.update(Agent, agent.id, held_by=None)
+    # The time under the hold says nothing of whether a message is still wanted.
+    tx.execute(
+        sa.update(Message)
+        .where(col(Message.agent_id) == agent.id, WAITING)
+        .values(expires_at=col(Message.expires_in) + time.time())
+    )
+    tx.after_commit(router.expiry_changes.announce)
+    router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["uncertain_delivery"]))
+
+
+@topic.consumes(Settled)
+def settled(router: Router, tx: Transaction, event: Settled) -> None:
+    message = tx.first(BY_ID, id=event.message_id)
+    if not message or message.finished_at:
+        return
+    agent = tx.get(Agent, message.agent_id)
+    steps = [*message.steps, *((at, step, None) for step, at in event.steps)]
+    if agent.offered_id == message.id:
+        retract_offer(router, tx, agent.id)
+    if event.outcome == "uncertain":
+        steps.append((event.at, "uncertain", event.detail))
+        tx.update(Message, message.seq, outcome="uncertain", detail=event.detail, steps=steps)
+        tx.update(Agent, agent.id, held_by=message.id)
+        feed.record(router, tx, "message.uncertain", agent, event.detail, message.id, event.at)
+        tx.after_commit(OUTCOMES.labels("uncertain").inc)
+        _alert(
+            router, tx, event, agent, "uncertain_delivery",
+            f"Message {message.id} may not have reached {agent.name}: {event.detail} Its queue is held. "
+            f"Look with `backline agent attach {agent.name}`, then run `backline queue resend {message.id}` "
+            f"or, if it did arrive, `backline inbox ack {message.id} --agent {agent.name}`.",
+        )  # fmt: skip
+        return
+    tx.update(Message, message.seq, steps=steps)
+    finish(router, tx, tx.get(Message, message.seq), event.outcome, event.detail, event.at)
+    if event.outcome == "failed":
+        text = f"Message {message.id} was not delivered to {agent.name}: {event.detail}"
+        _alert(router, tx, event, agent, "failed_delivery", text)
+        notify_agent(router, tx, message.sender, text)
+    advance(router, tx, agent.id)
+
+
+def _alert(router: Router, tx: Transaction, event: Settled, agent: Agent, kind: AlertKind, text: str) -> None:
+    key = f"{kind}:{event.message_id}:{event.attempt}"
+    router.outbox.add(tx, AlertRaised(key=key, kind=kind, agent_id=agent.id, text=text, at=event.at))
+
+
+@topic.at_start
+async def resume_offers(router: Router) -> None:
+    def next_epoch(tx: Transaction) -> int:
+        last = tx.find(Counter, "epoch")
+        # The clock keeps it rising even when the database has been replaced by an older copy.
+        epoch = max(last.value + 1 if last else 0, int(time.time()))
+        tx.put(Counter, "epoch", value=epoch)
+        return epoch
+
+    router.courier.epoch = await router.database.run(next_epoch)
+    await router.database.run(lambda tx: repeat_offers(router, tx))

@@ -1,0 +1,97 @@
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+WAITING = sa.text("finished_at IS NULL")
+
+
+def _index_of_waiting(name: str, *columns: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=WAITING, postgresql_where=WAITING)
+
+
+class RouterTable(SQLModel):
+    metadata = sa.MetaData()
+
+
+class Host(RouterTable, table=True):
+    id: str = Field(primary_key=True)
+    name: str
+    started_at: float
+
+
+class Agent(RouterTable, table=True):
+    id: str = Field(primary_key=True)
+    name: str
+    name_key: str = Field(unique=True)
+    host_id: str
+    dir: str
+    runtime: str
+    repo: str | None
+    watches: list[str] = Field(sa_type=sa.JSON)
+    inbox_only: bool
+    launch_id: str | None
+    tmux_socket: str | None
+    pane: str | None
+    condition: str
+    status: str  # The last `Status` reported, as JSON.
+    waiting: int  # Kept as a count, so that a send costs the same however long the queue is.
+    offered_id: str | None
+    held_by: str | None
+
+
+class Message(RouterTable, table=True):
+    __table_args__ = (
+        sa.Index("message_key", "sender", "key", unique=True),
+        _index_of_waiting("message_queue", "agent_id", "rank", "seq"),
+        _index_of_waiting("message_twin", "digest"),
+        _index_of_waiting("message_expiry", "expires_at"),
+    )
+
+    seq: int = Field(primary_key=True)
+    id: str = Field(unique=True)
+    agent_id: str
+    agent_name: str  # Both names outlive a forgotten agent.
+    sender: str
+    sender_name: str
+    key: str
+    digest: str
+    same_as: str | None  # Set on a row that only ties a new key to the message it repeated.
+    rank: int
+    preview: str
+    outcome: str
+    detail: str | None
+    attempt: int
+    steps: list[tuple[float, str, str | None]] = Field(sa_type=sa.JSON)
+    created_at: float
+    expires_in: float | None
+    expires_at: float | None
+    finished_at: float | None
+
+
+class Body(RouterTable, table=True):
+    id: str = Field(primary_key=True)
+    text: str
+
+
+class Feed(RouterTable, table=True):
+    __table_args__ = (
+        sa.Index("feed_agent", "agent_id", "kind", "at"),
+        {"sqlite_autoincrement": True},  # Clients resume from an id, so none is used twice.
+    )
+
+    id: int = Field(primary_key=True)
+    at: float
+    kind: str
+    agent_id: str
+    agent_name: str
+    message_id: str | None
+    detail: str | None
+
+
+class Setting(RouterTable, table=True):
+    key: str = Field(primary_key=True)
+    value: str
+
+
+class Counter(RouterTable, table=True):
+    name: str = Field(primary_key=True)
+    value: int = Field(sa_type=sa.BigInteger)

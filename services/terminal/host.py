@@ -1,0 +1,65 @@
+"""Questions about this machine: its folders, its programs and their health."""
+
+import asyncio
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from services.terminal.context import Terminal
+from services.terminal.runtimes import runtimes
+from shared import secrets
+from shared.contracts import hub
+from shared.contracts import terminal as contract
+from shared.contracts.base import Call, Nothing, Page
+from shared.errors import Invalid
+from shared.service import Topic
+
+topic = Topic[Terminal]()
+
+
+@topic.handles(contract.DISCOVER)
+async def discover(terminal: Terminal, request: contract.Discover, call: Call) -> contract.Project:
+    return await asyncio.to_thread(_project, request.dir)
+
+
+def _project(path: str) -> contract.Project:
+    folder = Path(path)
+    with suppress(OSError, RuntimeError):
+        folder = folder.expanduser()
+        if folder.is_absolute() and folder.is_dir():
+            origin = _output("git", "-C", str(folder), "remote", "get-url", "origin")
+            # A remote's address can hold a token.
+            return contract.Project(dir=str(folder.resolve()), origin=re.sub(r"://[^/]*@", "://", origin) or None)
+    raise Invalid(f"{path} is not a folder on this host; give the full path of one that exists.")
+
+
+def _output(*command: str) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(command, capture_output=True, timeout=5, env=secrets.without_secrets())
+        return done.stdout.decode(errors="replace").strip()
+    return ""
+
+
+@topic.handles(contract.LIST_RUNTIMES)
+async def list_runtimes(terminal: Terminal, request: Nothing, call: Call) -> contract.Runtimes:
+    return contract.Runtimes(names=sorted(runtimes()))
+
+
+@topic.handles(hub.checks("terminal"))
+async def checks(terminal: Terminal, request: Nothing, call: Call) -> Page[hub.Check]:
+    found = []
+    for name, runtime in runtimes().items():
+        program = shutil.which(runtime.program())
+        needed = name == terminal.settings.agents_default_runtime
+        fix = f"Run `{runtime.install}`, or `backline config set agents.default_runtime` with another."
+        found.append(
+            hub.Check(
+                name=f"runtime {name}",
+                ok=bool(program) or not needed,
+                detail=program or "not on the hub's PATH",
+                fix=fix if needed and not program else None,
+            )
+        )
+    return Page(items=found)

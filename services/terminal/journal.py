@@ -1,0 +1,52 @@
+"""The paste journal. An attempt is on disk before its text can reach a pane."""
+
+import time
+from typing import Literal
+
+from sqlmodel import col, select
+
+from services.terminal.context import Terminal
+from services.terminal.tables import Attempt
+from shared.contracts.terminal import Result, Settled
+from shared.database import Transaction
+
+Phase = Literal["staged", "pasted", "submitted", "withdrawn"]
+UNSETTLED = select(Attempt).where(col(Attempt.phase).in_(["staged", "pasted", "submitted"]))
+
+
+def blocks(tx: Transaction, message_id: str, number: int) -> bool:
+    """Whether this attempt has been made, or the message has arrived by an earlier one."""
+    last = tx.find(Attempt, message_id)
+    if not last or last.phase == "withdrawn":
+        return False
+    return last.number >= number or last.phase == "delivered"
+
+
+def advance(tx: Transaction, message_id: str, phase: Phase) -> None:
+    if tx.get(Attempt, message_id).phase != "delivered":  # The hook can come first.
+        tx.update(Attempt, message_id, phase=phase, **({"text": None} if phase == "withdrawn" else {}))
+
+
+def settle(
+    terminal: Terminal,
+    tx: Transaction,
+    agent_id: str,
+    message_id: str,
+    outcome: Result,
+    detail: str,
+    steps: list[tuple[str, float]],
+) -> None:
+    """`delivered` is final, and may follow `uncertain` when the evidence comes late."""
+    attempt = tx.find(Attempt, message_id)
+    if not attempt or attempt.agent_id != agent_id or attempt.phase in ("delivered", outcome):
+        return
+    tx.update(Attempt, message_id, phase=outcome, text=None)
+    event = Settled(
+        message_id=message_id,
+        attempt=attempt.number,
+        outcome=outcome,
+        detail=detail,
+        steps=steps,
+        at=time.time(),
+    )
+    terminal.outbox.add(tx, event)

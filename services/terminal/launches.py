@@ -1,0 +1,185 @@
+"""A launch from its start to its end, across restarts of this service."""
+
+import asyncio
+import shutil
+import time
+from contextlib import suppress
+
+from sqlmodel import select
+
+from services.terminal import journal, launching
+from services.terminal.context import Terminal
+from services.terminal.delivery import Delivery
+from services.terminal.runtimes import runtimes
+from services.terminal.screen import last_text
+from services.terminal.tables import Launch
+from services.terminal.tmux import sessions
+from services.terminal.tmux.pane import Pane, PaneGone, list_panes
+from services.terminal.watcher import Watcher
+from shared import secrets
+from shared.contracts import terminal as contract
+from shared.contracts.base import Call, Nothing
+from shared.database import Transaction
+from shared.errors import Conflict, TryLater
+from shared.service import Topic
+from shared.waiting import wait_for
+
+topic = Topic[Terminal]()
+
+
+@topic.handles(contract.LAUNCH)
+async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> Nothing:
+    private = terminal.settings.tmux_server == "private"
+    socket = str(terminal.places.tmux_socket) if private else sessions.default_socket()
+    token = secrets.new_token()
+
+    def record(tx: Transaction) -> Launch:
+        if tx.first(select(Launch).where(Launch.agent_id == request.agent_id)):
+            raise Conflict(f"{request.name} is already being started; see `backline status`.")
+        fields = request.model_dump(include={"agent_id", "dir", "runtime"})
+        digest = secrets.digest(token)
+        tx.insert(Launch, id=request.launch_id, token_digest=digest, tmux_socket=socket, was_ready=False, **fields)
+        return tx.get(Launch, request.launch_id)
+
+    row = await terminal.database.run(record)
+    try:
+        runtime = runtimes()[request.runtime]
+        script = await asyncio.to_thread(
+            launching.write_scripts, terminal.places, request, runtime, terminal.config.url, token
+        )
+        await terminal.control(socket).connect()  # So that the server starts without the hub's secrets.
+        pane_id, pid = await asyncio.to_thread(sessions.create, socket, request.name, row.id, script)
+    except Exception:
+        await _discard(terminal, row)
+        raise
+    _watch(terminal, await _adopt(terminal, row, pane_id, pid))
+    await _router_has_heard(terminal)
+    return Nothing()
+
+
+@topic.handles(contract.END)
+async def end(terminal: Terminal, request: contract.End, call: Call) -> Nothing:
+    if watcher := terminal.watchers.get(request.launch_id):
+        watcher.asked_to_end = True
+        if watcher.delivery:  # A moment's wait keeps it from becoming uncertain.
+            await wait_for(watcher.delivery.reported, 3)
+        with suppress(PaneGone, TryLater):
+            await watcher.look()  # A pane id means another pane once its server has been replaced.
+            await asyncio.to_thread(sessions.close, watcher.pane.control.socket, watcher.pane.id)
+        watcher.wake()
+        if not await wait_for(watcher.ended, 10):
+            watcher.asked_to_end = False
+            raise TryLater("tmux did not close the pane; run `backline doctor`.")
+    else:
+        ended = contract.Ended(**dict(request), asked=True, detail="It was stopped.", at=time.time())
+        await terminal.database.run(lambda tx: terminal.outbox.add(tx, ended))
+    await _router_has_heard(terminal)
+    return Nothing()
+
+
+@topic.handles(contract.RENAME)
+async def rename(terminal: Terminal, request: contract.Rename, call: Call) -> Nothing:
+    if watcher := terminal.watchers.get(request.launch_id):
+        pane = watcher.pane
+        await asyncio.to_thread(sessions.rename, pane.control.socket, pane.id, request.name, request.launch_id)
+    return Nothing()
+
+
+@topic.at_start
+async def recover(terminal: Terminal) -> None:
+    await asyncio.to_thread(launching.install_helpers, terminal.places)
+    rows, attempts = await terminal.database.run(lambda tx: (tx.all(select(Launch)), tx.all(journal.UNSETTLED)))
+    unsettled = {attempt.launch_id: attempt for attempt in attempts}
+    for row in rows:
+        if found := row if row.pane else await _find_half_started(terminal, row):
+            watcher = _watch(terminal, found)
+            if attempt := unsettled.get(row.id):
+                watcher.delivery = Delivery(
+                    watcher, attempt.message_id, attempt.number, attempt.text or "", attempt.staged_at
+                )
+    started = contract.HostStarted(host_id=terminal.host_id, name=terminal.config.name)
+    await terminal.database.run(lambda tx: terminal.outbox.add(tx, started))
+
+
+async def _find_half_started(terminal: Terminal, row: Launch) -> Launch | None:
+    if sessions.is_listening(row.tmux_socket):
+        for pane_id, listed in (await list_panes(terminal.control(row.tmux_socket))).items():
+            if listed.launch_id == row.id:
+                return await _adopt(terminal, row, pane_id, listed.pid)
+    await _discard(terminal, row)
+    return None
+
+
+async def _adopt(terminal: Terminal, row: Launch, pane_id: str, pid: int) -> Launch:
+    launched = contract.Launched(
+        launch_id=row.id,
+        agent_id=row.agent_id,
+        tmux_socket=row.tmux_socket,
+        pane=pane_id,
+        token_digest=row.token_digest,
+    )
+
+    def adopt(tx: Transaction) -> Launch:
+        tx.update(Launch, row.id, pane=pane_id, pid=pid)
+        terminal.outbox.add(tx, launched)
+        return tx.get(Launch, row.id)
+
+    return await terminal.database.run(adopt)
+
+
+def _watch(terminal: Terminal, row: Launch) -> Watcher:
+    assert row.pane and row.pid
+    watcher = Watcher(terminal, row, Pane(terminal.control(row.tmux_socket), row.pane, row.pid))
+    terminal.watchers[row.id] = watcher
+    terminal.spawn(_watch_to_the_end(terminal, watcher))
+    return watcher
+
+
+async def _watch_to_the_end(terminal: Terminal, watcher: Watcher) -> None:
+    await watcher.watch()
+    while True:
+        try:
+            await _report_end(terminal, watcher)
+            break
+        except TryLater:
+            await asyncio.sleep(0.25)
+    del terminal.watchers[watcher.launch.id]
+    watcher.ended.set()
+
+
+async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
+    row, pane = watcher.launch, watcher.pane
+    await watcher.read_spool()
+    detail = "Its pane was closed." if await watcher.server_lives() else "Its tmux server has gone."
+    listed = (await list_panes(pane.control)).get(pane.id) if pane.control.connected else None
+    ours = listed and listed.pid == pane.pid and listed.exit
+    if listed and ours:
+        detail = f"{row.runtime} {listed.exit}."
+        if not watcher.senses.was_ready:  # Before its first prompt, the screen holds no one's work.
+            said = last_text([row for row in await pane.recent_text(50) if not row.startswith("Pane is dead")], 4)
+            detail += f" It said: {' '.join(said)[:400]}" if said else ""
+    ended = contract.Ended(
+        launch_id=row.id,
+        agent_id=row.agent_id,
+        asked=watcher.asked_to_end,
+        detail="It was stopped." if watcher.asked_to_end else detail,
+        at=time.time(),
+    )
+    if ours:
+        await pane.close_dead()
+    await _discard(terminal, row, ended)
+
+
+async def _discard(terminal: Terminal, row: Launch, ended: contract.Ended | None = None) -> None:
+    def discard(tx: Transaction) -> None:
+        tx.delete(Launch, row.id)
+        if ended:
+            terminal.outbox.add(tx, ended)
+
+    await terminal.database.run(discard)
+    shutil.rmtree(terminal.places.launch(row.id), ignore_errors=True)
+
+
+async def _router_has_heard(terminal: Terminal) -> None:
+    if not await terminal.outbox.drained("router", within=10):
+        raise TryLater("The router is slow to record this; check with `backline status`.")

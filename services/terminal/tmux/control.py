@@ -1,0 +1,165 @@
+"""One long-lived control-mode client per tmux server. It spares a process for every read and paste."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from prometheus_client import Counter
+
+from shared import secrets
+from shared.bus import Spawn
+from shared.errors import TryLater
+from shared.ids import new_id
+
+COMMANDS = Counter("backline_tmux_commands", "Commands sent to tmux.")
+ANSWER_SECONDS = 5
+_STRUCTURAL = (b"%sessions-changed", b"%unlinked-window", b"%window-pane-changed", b"%window-close")
+
+
+class TmuxRefused(Exception):
+    """tmux answered with an error, so the command did nothing."""
+
+
+class TmuxAway(TryLater):
+    """There was no answer, so the command may or may not have run."""
+
+
+def quote(text: str) -> str:
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+class Control:
+    def __init__(
+        self,
+        socket: str,
+        config_file: Path | None,
+        spawn: Spawn,
+        on_change: Callable[[], None],
+        on_mode: Callable[[str], None],
+    ) -> None:
+        self.socket = socket
+        self._config_file = config_file
+        self._spawn = spawn
+        self._on_change = on_change
+        self._on_mode = on_mode
+        self._process: asyncio.subprocess.Process | None = None
+        self._connecting = asyncio.Lock()
+        self._replies: deque[asyncio.Future[list[str] | TmuxRefused | None]] = deque()
+
+    @property
+    def connected(self) -> bool:
+        return self._process is not None
+
+    async def run(self, *commands: str, replies: int | None = None) -> list[list[str]]:
+        """Send commands in one write, which tmux runs with no pane output in between.
+
+        `replies` is for a command that runs another, since each of them answers.
+        """
+        process = self._process or await self.connect()
+        loop = asyncio.get_running_loop()
+        waiting = [loop.create_future() for _ in range(replies or len(commands))]
+        self._replies.extend(waiting)
+        COMMANDS.inc(len(commands))
+        assert process.stdin
+        try:
+            process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await waiting[-1]
+        except (TimeoutError, RuntimeError, OSError):  # uvloop raises RuntimeError on a closed pipe.
+            self._disconnect(process)
+            raise TmuxAway("tmux is not answering; run `backline doctor`.") from None
+        results = []
+        for reply in waiting:
+            if (result := reply.result()) is None:
+                raise TmuxAway("The connection to tmux was lost; try again.")
+            if isinstance(result, TmuxRefused):
+                raise result
+            results.append(result)
+        return results
+
+    async def connect(self) -> asyncio.subprocess.Process:
+        """Start the server too, if there is none."""
+        async with self._connecting:
+            if self._process:
+                return self._process
+            environment = secrets.without_secrets()
+            environment.pop("TMUX", None)
+            # The client needs a session. This one goes when the client does, and an empty server with it.
+            process = await asyncio.create_subprocess_exec(
+                *(
+                    "tmux",
+                    "-u",
+                    "-S",
+                    self.socket,
+                    *(("-f", str(self._config_file)) if self._config_file else ()),
+                ),
+                *(
+                    "-C",
+                    "new-session",
+                    "-s",
+                    f"_backline-{new_id()[:4]}",
+                    "-n",
+                    "hub",
+                    "-f",
+                    "no-output",
+                    "cat",
+                ),
+                *(";", "set-option", "destroy-unattached", "on"),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+                env=environment,
+                cwd="/",
+                start_new_session=True,
+            )
+            assert process.stdout
+            try:
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    await process.stdout.readuntil(b"%session-changed")
+            except (TimeoutError, asyncio.IncompleteReadError) as error:
+                self._disconnect(process)
+                said = getattr(error, "partial", b"no answer").decode(errors="replace").strip()
+                raise TmuxAway(f"tmux did not start on {self.socket} ({said}); run `backline doctor`.") from None
+            self._process = process
+            self._spawn(self._read(process, process.stdout))
+            return process
+
+    async def _read(self, process: asyncio.subprocess.Process, output: asyncio.StreamReader) -> None:
+        rest, guard, block = b"", b"", list[str]()
+        try:
+            while (chunk := await output.read(1 << 20)) and self._process is process:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    if not guard:
+                        if line.startswith(b"%begin"):
+                            guard, block = line.removeprefix(b"%begin"), []
+                        else:
+                            self._notified(line)
+                    elif line.endswith(guard) and line.removesuffix(guard) in (b"%end", b"%error"):
+                        if guard.endswith(b" 1"):  # 0 marks a command that this client did not send.
+                            self._answer(block if line.startswith(b"%end") else TmuxRefused(" ".join(block)))
+                        guard = b""
+                    else:
+                        block.append(line.decode(errors="replace"))
+        finally:
+            self._disconnect(process)
+        self._on_change()
+
+    def _answer(self, result: list[str] | TmuxRefused | None) -> None:
+        if self._replies and not (reply := self._replies.popleft()).done():
+            reply.set_result(result)
+
+    def _notified(self, line: bytes) -> None:
+        if line.startswith(_STRUCTURAL):
+            self._on_change()
+        elif line.startswith(b"%pane-mode-changed"):
+            self._on_mode(line.split()[1].decode())
+
+    def _disconnect(self, process: asyncio.subprocess.Process) -> None:
+        if process.stdin:
+            process.stdin.close()  # The client detaches at the end of its input.
+        if self._process is process:
+            self._process = None
+            while self._replies:
+                self._answer(None)

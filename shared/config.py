@@ -1,0 +1,37 @@
+"""What the environment says about this hub. The command loads it on every run, so it is stdlib only."""
+
+import os
+import socket
+from pathlib import Path
+
+from shared.errors import Invalid
+
+SERVICES = ("gateway", "router", "terminal", "notify")
+
+
+class Config:
+    def __init__(self) -> None:
+        self.home = Path(os.environ.get("BACKLINE_HOME") or "~/.backline").expanduser().absolute()
+        self.port = _port("BACKLINE_PORT", 7130)
+        self.service_port = _port("BACKLINE_SERVICE_PORT", 0)
+        self.bind = os.environ.get("BACKLINE_BIND") or "127.0.0.1"
+        self.url = (os.environ.get("BACKLINE_URL") or f"http://127.0.0.1:{self.port}").rstrip("/")
+        self.name = os.environ.get("BACKLINE_NAME") or socket.gethostname()
+        self.agent = os.environ.get("BACKLINE_AGENT") or None
+        self.nats_url = os.environ.get("BACKLINE_NATS_URL") or None
+
+    def folder(self, name: str) -> Path:
+        """A folder under the home that only this user can enter."""
+        self.home.mkdir(0o700, parents=True, exist_ok=True)
+        path = self.home / name
+        path.mkdir(0o700, exist_ok=True)
+        return path
+
+
+def _port(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return default
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise Invalid(f"{variable} is {text!r}; set it to a port from 1 to 65535.")
+    return int(text)

@@ -1,0 +1,108 @@
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from shared.errors import Invalid, NotAllowed, Problem, TooLarge
+
+
+class Model(BaseModel):
+    # Schemas are built on first use, which keeps start-up short.
+    model_config = ConfigDict(defer_build=True)
+
+
+class Request(Model):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Event(Model):
+    """A fact that one service commits to its outbox and another applies once, in order."""
+
+    consumer: ClassVar[str]
+
+
+class Nothing(Request):
+    pass
+
+
+class Paged(Request):
+    after: Annotated[str | None, Field(max_length=100, description="The last page's `next`.")] = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 200
+
+    def position(self) -> int | None:
+        """`after`, for the lists that are continued by a number."""
+        if self.after is None:
+            return None
+        if not (self.after.isdecimal() and len(self.after) < 19):
+            raise Invalid("`after` is not a position in this list; pass the last page's `next`.")
+        return int(self.after)
+
+
+Item = TypeVar("Item")
+
+
+class Page(Model, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who asks, as the gateway stamped it. `agent_id` is None for the owner and for services."""
+
+    id: str = ""
+    agent_id: str | None = None
+
+
+RequestT = TypeVar("RequestT", bound=Request)
+ReplyT = TypeVar("ReplyT", bound=Model)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[RequestT, ReplyT]):
+    name: str
+    service: str
+    request: type[RequestT]
+    reply: type[ReplyT]
+    summary: str
+    route: str | None = None
+    """Such as "GET /api/agents/{name}". Without one, only services can call it."""
+    callers: Literal["owner", "agents"] = "owner"
+    """The owner may call whatever agents may."""
+    tool: str | None = None
+    durable: bool = False
+    """Travels on the service's ordered JetStream stream, not by request and reply."""
+    timeout: float = 10
+
+    def subject(self, host: str | None = None) -> str:
+        kind = "command" if self.durable else "query"
+        return f"{kind}.{self.service}.{host or 'any'}.{self.name}"
+
+    def authorise(self, call: Call) -> None:
+        if call.agent_id and self.callers != "agents":
+            raise NotAllowed("Only the owner may do this; an agent's token cannot. Ask the owner.")
+
+    def parse(self, fields: object) -> RequestT:
+        try:
+            return self.request.model_validate(fields)
+        except ValidationError as error:
+            raise explain(error) from None
+
+
+AnyOperation = Operation[Any, Any]
+
+
+def explain(error: ValidationError) -> Problem:
+    """Turn a validation error into a sentence that does not repeat the input."""
+    faults = error.errors(include_input=False)[:3]
+    sentences = [
+        f"`{'.'.join(map(str, fault['loc']))[:60] or 'request'}`: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in faults
+    ]
+    kind = TooLarge if faults[0]["type"] == "too_large" else Invalid
+    return kind("; ".join(sentences).rstrip(".") + ".")
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,28 @@
+from shared.contracts.agents import OneAgent
+from shared.contracts.base import Event, Model, Operation
+
+
+class TokenGranted(Event):
+    consumer = "gateway"
+    digest: str
+    agent_id: str
+    launch_id: str
+
+
+class TokensRevoked(Event):
+    consumer = "gateway"
+    agent_id: str
+    launch_id: str | None
+    """None revokes all of the agent's tokens."""
+
+
+class IssuedToken(Model):
+    agent: str
+    token: str
+
+
+ISSUE_TOKEN = Operation(
+    "issue_token", "gateway", OneAgent, IssuedToken,
+    "Issue a token that acts as this agent until the agent is forgotten.",
+    route="POST /api/agents/{name}/tokens",
+)  # fmt: skip

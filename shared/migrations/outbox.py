@@ -1,0 +1,20 @@
+"""The two tables that every service's first revision creates."""
+
+import sqlalchemy as sa
+from alembic import op
+
+
+def create_outbox() -> None:
+    op.create_table(
+        "outbox",
+        sa.Column("seq", sa.Integer, primary_key=True),
+        sa.Column("id", sa.String, nullable=False, unique=True),
+        sa.Column("consumer", sa.String, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("data", sa.String, nullable=False),
+    )
+    op.create_table(
+        "applied",
+        sa.Column("source", sa.String, primary_key=True),
+        sa.Column("event_id", sa.String, nullable=False),
+    )

@@ -1,0 +1,101 @@
+"""Events between services: committed with the change, and kept until the consumer has committed too.
+
+One batch is in flight per consumer, and a retry starts with the same events. So a consumer that
+remembers the last event it applied applies each once and in order, whatever NATS loses or repeats.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from shared.bus import Bus, Spawn
+from shared.contracts.base import Event
+from shared.contracts.hub import EventBatch, Posted, post_events
+from shared.database import Database, Transaction
+from shared.errors import Problem
+from shared.ids import new_id
+from shared.waiting import Changes, wait_for
+
+BATCH = 200
+
+metadata = sa.MetaData()
+OUTBOX = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("id", sa.String, nullable=False, unique=True),
+    sa.Column("consumer", sa.String, nullable=False),
+    sa.Column("kind", sa.String, nullable=False),
+    sa.Column("data", sa.String, nullable=False),
+)
+APPLIED = sa.Table(
+    "applied",
+    metadata,
+    sa.Column("source", sa.String, primary_key=True),
+    sa.Column("event_id", sa.String, nullable=False),
+)
+_CONFIRMED = OUTBOX.delete().where(OUTBOX.c.id.in_(sa.bindparam("ids", expanding=True)))
+_LAST_APPLIED = sa.select(APPLIED.c.event_id).where(APPLIED.c.source == sa.bindparam("source"))
+
+
+class Outbox:
+    def __init__(self, source: str, database: Database, bus: Bus, spawn: Spawn) -> None:
+        self._source = source
+        self._database = database
+        self._bus = bus
+        self._spawn = spawn
+        self._unconfirmed: dict[str, list[Posted]] = {}
+        self._confirmations = Changes()
+
+    async def resume(self) -> None:
+        for row in await self._database.run(lambda tx: tx.execute(OUTBOX.select().order_by("seq")).all()):
+            self._queue(row.consumer, Posted(id=row.id, kind=row.kind, data=row.data))
+
+    def add(self, tx: Transaction, event: Event) -> None:
+        posted = Posted(id=new_id(), kind=type(event).__name__, data=event.model_dump_json())
+        tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
+        tx.after_commit(self._queue, event.consumer, posted)
+
+    def backlog(self) -> dict[str, int]:
+        return {consumer: len(events) for consumer, events in self._unconfirmed.items()}
+
+    async def drained(self, *consumers: str, within: float = 2) -> bool:
+        """Wait, for a while, until these consumers have committed everything added so far."""
+        deadline = time.monotonic() + within
+        for waiting, last in [(each, each[-1]) for each in map(self._unconfirmed.get, consumers) if each]:
+            while any(event is last for event in waiting):
+                if not await wait_for(self._confirmations.next, deadline - time.monotonic()):
+                    return False
+        return True
+
+    def _queue(self, consumer: str, event: Posted) -> None:
+        if consumer not in self._unconfirmed:
+            self._unconfirmed[consumer] = []
+            self._spawn(self._relay(consumer))
+        self._unconfirmed[consumer].append(event)
+
+    async def _relay(self, consumer: str) -> None:
+        waiting = self._unconfirmed[consumer]
+        while batch := waiting[:BATCH]:
+            try:
+                await self._post(consumer, batch)
+            except Problem:
+                await asyncio.sleep(0.25)
+                continue
+            del waiting[: len(batch)]
+            self._confirmations.announce()
+        del self._unconfirmed[consumer]
+
+    async def _post(self, consumer: str, batch: list[Posted]) -> None:
+        await self._bus.call_raw(post_events(consumer), EventBatch(source=self._source, events=batch))
+        await self._database.run(lambda tx: tx.execute(_CONFIRMED, ids=[event.id for event in batch]))
+
+
+def unapplied(tx: Transaction, batch: EventBatch) -> Iterator[Posted]:
+    """The consumer's half: the events of a batch that are new, noted as applied in this transaction."""
+    ids = [event.id for event in batch.events]
+    last = tx.execute(_LAST_APPLIED, source=batch.source).scalar()
+    tx.put(APPLIED, batch.source, event_id=ids[-1])
+    yield from batch.events[ids.index(last) + 1 if last in ids else 0 :]

@@ -1,0 +1,196 @@
+"""The shell that every service runs in: a FastAPI app, the bus, a database, an outbox and settings."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from fastapi import FastAPI, Response
+from nats.aio.msg import Msg
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
+
+from shared import secrets
+from shared.bus import Bus
+from shared.config import Config
+from shared.contracts import hub
+from shared.contracts.base import AnyOperation, Call, Event, Nothing, Operation, Page, ReplyT, RequestT
+from shared.contracts.settings import CHANGED, CURRENT_SETTINGS, Settings
+from shared.database import Database, Transaction
+from shared.errors import Problem, TryLater
+from shared.http import problem_response
+from shared.outbox import Outbox, unapplied
+from shared.waiting import Changes
+
+log = logging.getLogger(__name__)
+CALLS = Counter("backline_calls", "Operations handled.", ["service", "operation", "status"])
+
+ServiceT = TypeVar("ServiceT", bound="Service")
+EventT = TypeVar("EventT", bound=Event)
+Handler = Callable[[ServiceT, RequestT, Call], Awaitable[ReplyT]]
+Consumer = Callable[[ServiceT, Transaction, EventT], None]
+
+
+class Topic(Generic[ServiceT]):
+    """One module's handlers, as an APIRouter holds one module's routes."""
+
+    def __init__(self) -> None:
+        self.handlers: dict[str, tuple[AnyOperation, Handler[ServiceT, Any, Any]]] = {}
+        self.consumers: dict[str, tuple[type[Event], Consumer[ServiceT, Any]]] = {}
+        self.starters: list[Callable[[ServiceT], Awaitable[None]]] = []
+
+    def handles(
+        self, operation: Operation[RequestT, ReplyT]
+    ) -> Callable[[Handler[ServiceT, RequestT, ReplyT]], Handler[ServiceT, RequestT, ReplyT]]:
+        def register(handler: Handler[ServiceT, RequestT, ReplyT]) -> Handler[ServiceT, RequestT, ReplyT]:
+            self.handlers[operation.name] = (operation, handler)
+            return handler
+
+        return register
+
+    def consumes(self, event: type[EventT]) -> Callable[[Consumer[ServiceT, EventT]], Consumer[ServiceT, EventT]]:
+        def register(consumer: Consumer[ServiceT, EventT]) -> Consumer[ServiceT, EventT]:
+            self.consumers[event.__name__] = (event, consumer)
+            return consumer
+
+        return register
+
+    def at_start(self, starter: Callable[[ServiceT], Awaitable[None]]) -> None:
+        """Run once the database is open, before the service takes calls."""
+        self.starters.append(starter)
+
+
+class Service:
+    name: ClassVar[str]
+    owns_settings: ClassVar[bool] = False
+
+    def __init__(self, config: Config, topics: Sequence[Topic[Any]], host_id: str | None = None) -> None:
+        self.config = config
+        self.settings = Settings.model_validate({})
+        self.settings_changes = Changes()
+        self.failed = asyncio.Event()
+        self.cleanup = AsyncExitStack()
+        self.bus = Bus(self.name, self.spawn)
+        self.database = Database(
+            config.folder(self.name) / f"{self.name}.db",
+            Path(inspect.getfile(type(self))).with_name("migrations"),
+        )
+        self.outbox = Outbox(f"{self.name}.{host_id or 'any'}", self.database, self.bus, self.spawn)
+        self.app = self._create_app()
+        self._host_id = host_id
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._handlers: dict[str, tuple[AnyOperation, Handler[Any, Any, Any]]] = {
+            "ping": (hub.ping(self.name), Service._ping),
+            "checks": (hub.checks(self.name), Service._no_checks),
+            "events": (hub.post_events(self.name), Service._apply_events),
+            **{name: handler for topic in topics for name, handler in topic.handlers.items()},
+        }
+        self._consumers = {kind: consumer for topic in topics for kind, consumer in topic.consumers.items()}
+        self._starters = [starter for topic in topics for starter in topic.starters]
+
+    def _create_app(self) -> FastAPI:
+        app = FastAPI(title=f"Backline {self.name}", openapi_url=None, lifespan=lambda _: self.running())
+        app.add_exception_handler(Exception, problem_response)
+        app.add_exception_handler(Problem, problem_response)
+
+        async def health(_: object) -> Response:
+            await self.check_health()
+            return Response('{"status":"ok"}', media_type="application/json")
+
+        async def metrics(_: object) -> Response:
+            return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+        app.add_route("/health", health)
+        app.add_route("/metrics", metrics)
+        return app
+
+    async def check_health(self) -> None:
+        await self.bus.call(hub.ping(self.name), Nothing(), self._host_id)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self.cleanup:
+            await self.database.open()
+            self.cleanup.push_async_callback(self.database.close)
+            token = secrets.read(self.config, secrets.NATS_TOKEN)
+            await self.bus.connect(self.config.nats_url or "", token, on_closed=self.failed.set)
+            self.cleanup.push_async_callback(self.bus.close)
+            self.cleanup.push_async_callback(self._cancel_tasks)
+            await self.outbox.resume()
+            if not self.owns_settings:
+                await self.bus.nats.subscribe(CHANGED, cb=self._on_settings)
+                self.bus.after_connect.append(self._fetch_settings)
+            for starter in self._starters:
+                await starter(self)
+            if self._consumers:
+                await self.bus.serve_commands(self.answer)
+            await self.bus.prepare()
+            for host in {"any", self._host_id or "any"}:
+                await self.bus.serve_queries(self.answer, host)
+            await self.bus.nats.flush()
+            log.info("ready", extra={"service": self.name})
+            yield
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run in the background until it ends or the service stops."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget_task)
+        return task
+
+    def _forget_task(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A background task failed", exc_info=error, extra={"service": self.name})
+
+    async def _cancel_tasks(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+
+    async def answer(self, name: str, body: bytes, call: Call) -> bytes:
+        status = 200
+        try:
+            operation, handler = self._handlers[name]
+            reply = await handler(self, operation.request.model_validate_json(body), call)
+            return str(reply.model_dump_json(by_alias=True)).encode()
+        except Problem as problem:
+            status = problem.status
+            raise
+        except Exception as error:
+            status = 500
+            log.exception("%s failed", name, extra={"service": self.name})
+            raise Problem(f"The {self.name} service failed unexpectedly; its log has the cause.") from error
+        finally:
+            CALLS.labels(self.name, name, status).inc()
+
+    async def _ping(self, request: Nothing, call: Call) -> Nothing:
+        return Nothing()
+
+    async def _no_checks(self, request: Nothing, call: Call) -> Page[hub.Check]:
+        return Page(items=[])
+
+    async def _apply_events(self, batch: hub.EventBatch, call: Call) -> Nothing:
+        def apply(tx: Transaction) -> None:
+            for posted in unapplied(tx, batch):
+                event, consumer = self._consumers[posted.kind]
+                consumer(self, tx, event.model_validate_json(posted.data))
+
+        await self.database.run(apply)
+        return Nothing()
+
+    def use_settings(self, settings: Settings) -> None:
+        self.settings = settings
+        self.settings_changes.announce()
+
+    async def _on_settings(self, message: Msg) -> None:
+        self.use_settings(Settings.model_validate_json(message.data))
+
+    async def _fetch_settings(self) -> None:
+        try:
+            self.use_settings(await self.bus.call(CURRENT_SETTINGS, Nothing()))
+        except TryLater:
+            log.info("The router will send the settings when it starts", extra={"service": self.name})
