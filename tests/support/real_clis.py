@@ -18,10 +18,8 @@ def program(name):
 
 def install(bin_folder, home, model_url, trusted):
     """Put both on the PATH, configure them as a user would have, and return the variables they need."""
-    for name in PROGRAMS:
-        write_script(bin_folder / name, [program(name)])
-    (home / ".claude").mkdir()
-    (home / ".claude" / "settings.json").write_text(json.dumps({"permissions": {"defaultMode": "default"}}))
+    write_script(bin_folder / "claude", [program("claude"), "--permission-mode", "manual"])
+    write_script(bin_folder / "codex", [program("codex")])
     state = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [MADE_UP_KEY[-20:]]},
@@ -39,6 +37,9 @@ def install(bin_folder, home, model_url, trusted):
     return {
         "ANTHROPIC_BASE_URL": model_url,
         "ANTHROPIC_API_KEY": MADE_UP_KEY,
+        # Whatever else they would fetch ends at the stand-in, which refuses it.
+        "HTTPS_PROXY": model_url,
+        "NO_PROXY": "127.0.0.1",
         "STANDIN_KEY": "made-up",
         "DISABLE_TELEMETRY": "1",
         "DISABLE_AUTOUPDATER": "1",
