@@ -17,14 +17,6 @@ class HubAway(TryLater):
     """Nothing is listening, so the request was not sent."""
 
 
-def hub_url(config: Config) -> str:
-    """A home remembers where its hub listens, so BACKLINE_HOME alone finds it."""
-    recorded = config.home / "run" / "gateway.url"
-    if os.environ.get("BACKLINE_URL") or os.environ.get("BACKLINE_PORT") or not recorded.exists():
-        return config.url
-    return recorded.read_text()
-
-
 def _token(config: Config) -> str:
     if config.agent:  # Inside an agent's pane, the owner's file is never read.
         if token := os.environ.get("BACKLINE_TOKEN"):
@@ -69,7 +61,7 @@ def _request(method: str, path: str, body: bytes | None) -> Json:
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     config = Config()
-    address, headers = hub_url(config), {"Authorization": f"Bearer {_token(config)}"}
+    address, headers = config.url, {"Authorization": f"Bearer {_token(config)}"}
     url = urlsplit(address)
     try:
         if url.scheme not in ("http", "https"):

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from shared.errors import Invalid
@@ -12,13 +13,19 @@ SERVICES = ("gateway", "router", "terminal", "notify")
 class Config:
     def __init__(self) -> None:
         self.home = Path(os.environ.get("BACKLINE_HOME") or "~/.backline").expanduser().absolute()
-        self.port = _port("BACKLINE_PORT", 7130)
+        self.port = _port("BACKLINE_PORT", 0) or self._last_port() or 7130
         self.service_port = _port("BACKLINE_SERVICE_PORT", 0)
         self.bind = os.environ.get("BACKLINE_BIND") or "127.0.0.1"
         self.url = (os.environ.get("BACKLINE_URL") or f"http://127.0.0.1:{self.port}").rstrip("/")
         self.name = os.environ.get("BACKLINE_NAME") or socket.gethostname()
         self.agent = os.environ.get("BACKLINE_AGENT") or None
         self.nats_url = os.environ.get("BACKLINE_NATS_URL") or None
+
+    def _last_port(self) -> int | None:
+        """A home keeps its port: running agents go on calling it, and BACKLINE_HOME alone finds the hub."""
+        with suppress(OSError, ValueError):
+            return int((self.home / "run" / "gateway.url").read_text().rpartition(":")[2])
+        return None
 
     def folder(self, name: str) -> Path:
         """A folder under the home that only this user can enter."""

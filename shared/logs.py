@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from asyncio import CancelledError
 from datetime import UTC, datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
@@ -23,9 +24,15 @@ class JsonLines(logging.Formatter):
         return _CREDENTIALS.sub("***", json.dumps(line, default=str))
 
 
+def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
+    """uvicorn logs a traceback for each stream that is still open when the hub stops."""
+    return not (record.exc_info and record.exc_info[0] is CancelledError)
+
+
 def configure() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
+    handler.addFilter(_is_not_a_cancellation)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("backline", "services", "shared"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -28,7 +28,7 @@ def run_checks(config: Config) -> list[Json]:
         reported = client.every_item("/api/doctor")
     except Problem as problem:
         return [*checks, _check("hub", "not answering", str(problem))]
-    return [*checks, _check("hub", client.hub_url(config)), *reported]
+    return [*checks, _check("hub", config.url), *reported]
 
 
 def _home_checks(config: Config) -> list[Json]:

@@ -74,7 +74,7 @@ def _state(seen: Observation, settings: Settings) -> _State:
     if reading.kind == "dialog":
         return _State("waiting_for_human", "The screen shows a dialog.", reading.reason, reading.detail)
     warming = seen.warm_up is not None and hook != "busy" and seen.launch_age < settings.timing_start_timeout_seconds
-    if warming and not (reading.box and max(seen.empty_for, seen.quiet_for) >= (seen.warm_up or 0)):
+    if warming and not (reading.kind == "prompt" and max(seen.empty_for, seen.quiet_for) >= (seen.warm_up or 0)):
         return _State("starting", "It has not settled at its first prompt.", provisional=True)
     if reading.kind == "busy":
         if hook in ("idle", "blocked") and fresh:

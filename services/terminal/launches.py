@@ -151,10 +151,8 @@ async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
     row, pane = watcher.launch, watcher.pane
     await watcher.read_spool()
     detail = "Its pane was closed." if await watcher.server_lives() else "Its tmux server has gone."
-    listed = (await list_panes(pane.control)).get(pane.id) if pane.control.connected else None
-    ours = listed and listed.pid == pane.pid and listed.exit
-    if listed and ours:
-        detail = f"{row.runtime} {listed.exit}."
+    if how := await pane.how_it_ended() if await watcher.server_lives() else None:
+        detail = f"{row.runtime} {how}."
         if not watcher.senses.was_ready:  # Before its first prompt, the screen holds no one's work.
             said = last_text([row for row in await pane.recent_text(50) if not row.startswith("Pane is dead")], 4)
             detail += f" It said: {' '.join(said)[:400]}" if said else ""
@@ -165,7 +163,7 @@ async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
         detail="It was stopped." if watcher.asked_to_end else detail,
         at=time.time(),
     )
-    if ours:
+    if how:
         await pane.close_dead()
     await _discard(terminal, row, ended)
 

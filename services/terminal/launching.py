@@ -28,11 +28,10 @@ _NOT_INHERITED = (
     *("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"),
     *("PWD", "OLDPWD", "SHLVL", "_", "NO_COLOR", "FORCE_COLOR", "CLAUDECODE"),
 )
-# The first script keeps the pane once its process ends, and tells control clients by renaming the window.
+# The first script keeps the pane once its process ends, so that we can tell how it ended.
 _START = """\
 {tmux} set-option -p -t "$TMUX_PANE" remain-on-exit on \\; \\
-  set-option -p -t "$TMUX_PANE" @backline-launch {launch_id} \\; \\
-  set-hook -p -t "$TMUX_PANE" pane-died "rename-window -t $TMUX_PANE exited"
+  set-option -p -t "$TMUX_PANE" @backline-launch {launch_id}
 exec /usr/bin/env -i TERM="$TERM" TMUX="$TMUX" TMUX_PANE="$TMUX_PANE" /bin/sh {second}
 """
 

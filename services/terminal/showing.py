@@ -4,20 +4,11 @@ import os
 import select
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from services.terminal.screen import fingerprint
 from services.terminal.tmux.pane import Snapshot
 
 STALL_SECONDS = 5
-
-
-def runs_a_command(pid: int) -> bool:
-    """Whether the shell has handed the terminal to another process. Known on Linux only."""
-    with suppress(OSError):
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return fields[5] != fields[2]  # The terminal's foreground group, and the shell's own.
-    return False
 
 
 def show(snapshot: Snapshot, text: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from services.terminal import journal, showing
+from services.terminal import journal, processes
 from services.terminal.condition import STEADY_SECONDS, Assessment, Observation, assess
 from services.terminal.context import Terminal
 from services.terminal.delivery import BY_HOOK, Delivery
@@ -51,6 +51,7 @@ class Watcher:
         self._assessment = Assessment(Status(state="unknown", condition="unknown"), provisional=False)
         self._reported: Status | None = None
         self._settling_since: float | None = None
+        self._exited = False
         self._woken = asyncio.Event()
         self._looks = Changes()
         self._reading_spool = asyncio.Lock()
@@ -75,6 +76,14 @@ class Watcher:
 
     async def watch(self) -> None:
         """Return when the pane has gone, with any attempt settled."""
+        with processes.calling_at_exit(self.pane.pid, self._on_exit):
+            await self._follow()
+
+    def _on_exit(self) -> None:
+        self._exited = True
+        self.wake()
+
+    async def _follow(self) -> None:
         while True:
             self._woken.clear()
             try:
@@ -106,12 +115,12 @@ class Watcher:
         return 0 if settled else 0.05
 
     async def look(self) -> tuple[Snapshot, Observation]:
-        if not self.pane.control.connected and not await self.server_lives():
+        if self._exited or not await self.server_lives():
             raise PaneGone
         self.looked_at = time.time()
         snapshot = await self.pane.read()
         seen = self.senses.see(snapshot, priority=bool(self.offer and self.offer.priority))
-        if not self.runtime.pasted and showing.runs_a_command(self.pane.pid):
+        if not self.runtime.pasted and processes.runs_a_command(self.pane.pid):
             seen = replace(seen, reading=Reading("busy"))
         self._assessment = assess(seen, self.terminal.settings)
         self.senses.was_ready |= self._assessment.status.state == "idle"

@@ -64,7 +64,7 @@ class OneSetting(Request):
 
 
 class SetSetting(OneSetting):
-    value: Annotated[JsonValue, Field(description="Null restores the default.")]
+    value: Annotated[JsonValue, Field(description="Null restores the default.")] = None
 
 
 CURRENT_SETTINGS = Operation("current_settings", "router", Nothing, Settings, "Every setting's value.")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 
+from backline.hub import programs
 from shared.config import SERVICES
 from tests.support.waiting import eventually
 
@@ -45,8 +46,10 @@ class Hub:
         for folder in ("bin", "user", "tmux"):
             (self.root / folder).mkdir(parents=True)
         write_script(self.root / "bin" / "claude", [sys.executable, "-IS", str(SUPPORT / "standin_agent.py")])
+        for name in programs.NEEDED:
+            (self.root / "bin" / name).symlink_to(programs.find(name))
         self.environment = {
-            "PATH": f"{self.root / 'bin'}:/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin",
+            "PATH": f"{self.root / 'bin'}:/usr/bin:/bin",
             "HOME": str(self.root / "user"),
             "TMUX_TMPDIR": str(self.root / "tmux"),
             "SHELL": "/bin/bash",

@@ -13,7 +13,7 @@ PROGRAMS = {"claude": "@anthropic-ai/claude-code-*/claude", "codex": "@openai/co
 def program(name):
     found = sorted(MODULES.glob(PROGRAMS[name]))
     assert found, f"{name} is not installed; run ./scripts/test"
-    return str(found[0])
+    return str(found[0])  # Older npm also installs a musl build, which sorts later.
 
 
 def install(bin_folder, home, model_url, trusted):

@@ -64,6 +64,7 @@ class Codex(Runtime):
     install = "npm install -g @openai/codex"
     placeholder = re.compile(r"\[Pasted Content \d+ chars\]( #\d+)?")
     max_characters = 1 << 20
+    warm_up = 0.5  # It looks idle for a moment before it turns busy to start its MCP servers.
 
     def command(self, setup: Setup) -> list[str]:
         trusted = ",".join(_trust(event, setup.hook_command, timeout) for event, timeout in HOOKS.items())

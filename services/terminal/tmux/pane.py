@@ -1,5 +1,6 @@
 """Reading a pane and pasting into it, always by its id."""
 
+import asyncio
 import fcntl
 import os
 import termios
@@ -91,6 +92,19 @@ class Pane:
         with suppress(TmuxRefused):
             return (await self.control.run(f"capture-pane -p -J -S -{history} -t {self.id}"))[0]
         return []
+
+    async def how_it_ended(self) -> str | None:
+        """None when the pane has gone, or now runs something else."""
+        for _ in range(20):
+            # Any child's exit makes tmux collect one that it has missed.
+            await self.control.run("run-shell -b true")
+            listed = (await list_panes(self.control)).get(self.id)
+            if not listed or listed.pid != self.pid:
+                return None
+            if listed.exit not in (None, "exited"):
+                return listed.exit
+            await asyncio.sleep(0.01)
+        return "exited"
 
     async def close_dead(self) -> None:
         with suppress(TmuxRefused):

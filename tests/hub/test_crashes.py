@@ -1,0 +1,148 @@
+"""Whatever is killed, and whenever, nothing is lost and nothing is repeated."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.faults import CRASHES
+from tests.support.hub import BACKLINE
+from tests.support.waiting import eventually
+
+
+def wait_for_death(hub):
+    assert hub.processes.pop("hub").wait(20) == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("phase", CRASHES)
+def test_the_hub_is_killed_at_each_phase(new_hub, phase):
+    hub = new_hub.start(phase)
+    app = hub.agent()
+    with suppress(httpx.TransportError):
+        app.send("first", key="first")
+    wait_for_death(hub)
+    hub.start()
+    first = app.tell("first", key="first")
+    app.deliver("second")
+    assert app.bodies() == ["first", "second"]
+    assert len(app.events("paste")) == 2
+    assert hub.message(first)["outcome"] == "delivered"
+
+
+def test_with_no_evidence_after_a_crash_it_is_uncertain_and_not_pasted_again(new_hub):
+    hub = new_hub.start("after_enter")
+    hub.set("timing.confirm_timeout_seconds", 1)
+    app = hub.agent(hooks=False)
+    with suppress(httpx.TransportError):
+        app.send("first", key="first")
+    wait_for_death(hub)
+    hub.start()
+    hub.until(app.tell("first", key="first"), outcome="uncertain")
+    hub.kill()
+    hub.start()
+    assert app.send("second")["outcome"] == "held"
+    assert app.bodies() == ["first"]
+
+
+def test_an_offer_repeated_before_its_outcome_is_heard_is_not_pasted_again(new_hub):
+    hub = new_hub.start("router_never_hears_outcomes")
+    app = hub.agent()
+    first = app.tell("first")
+    eventually(lambda: app.events("turn_end"))
+    assert "already being delivered" in hub.refusal("queue", "cancel", first)
+    app.until(condition="ready")
+    hub.kill()
+    hub.start()
+    app.deliver("second")
+    assert app.bodies() == ["first", "second"]
+
+
+def test_while_the_router_is_away_a_send_gets_503_and_the_command_retries(hub_apart):
+    hub = hub_apart
+    app = hub.agent()
+    hub.kill("router")
+    refused = hub.api.post("/api/messages", json={"to": "app", "text": "first", "key": "k"})
+    assert (refused.status_code, refused.headers["content-type"]) == (503, "application/problem+json")
+    assert hub.api.get("/health").status_code == 503
+    assert "router" in hub.run("doctor", check=False).stdout.split("FIX")[1]
+    telling = subprocess.Popen([BACKLINE, "tell", "app", "first", "--key", "k"], env=hub.environment)
+    hub.start()
+    assert telling.wait(30) == 0
+    app.deliver("second")
+    assert app.bodies() == ["first", "second"]
+
+
+def test_while_the_terminal_is_away_hooks_spool_and_offers_stay_out(hub_apart):
+    hub = hub_apart
+    app = hub.agent()
+    app.hold()
+    first, second = app.tell("first"), app.tell("second")
+    hub.kill("terminal")
+    assert app.inspect()["condition"] == "unknown"
+    assert hub.api.post(f"/api/messages/{first}/cancel").status_code == 503
+    assert hub.call("POST", f"/api/messages/{second}/cancel")["outcome"] == "cancelled"
+    app.release()
+    eventually(lambda: list(hub.home_of("terminal").glob("terminal/launches/*/spool/[0-9]*")))
+    hub.start()
+    hub.until(first, outcome="delivered")
+    assert app.bodies() == ["%%hold", "first"]
+
+
+def test_a_paused_hub_does_not_stall_the_agent(hub):
+    app = hub.agent()
+    os.kill(hub.processes["hub"].pid, signal.SIGSTOP)
+    try:
+        app.type("by hand\r")
+        eventually(lambda: [event["name"] for event in app.events("hook")][-1] == "Stop")
+    finally:
+        os.kill(hub.processes["hub"].pid, signal.SIGCONT)
+    app.deliver("next")
+
+
+def test_nats_loses_its_store(hub_apart):
+    hub = hub_apart
+    app = hub.agent()
+    app.hold()
+    first = app.tell("first")
+    hub.kill("nats", how=signal.SIGTERM)
+    subprocess.run(["rm", "-r", hub.home_of("nats") / "nats" / "jetstream"], check=True)
+    app.release()
+    hub.start()
+    hub.until(first, outcome="delivered")
+    app.deliver("second")
+    assert app.bodies() == ["%%hold", "first", "second"]
+
+
+@pytest.mark.parametrize("child", ["nats-server", "tmux: client"])
+def test_the_hub_replaces_a_killed_child(hub, child):
+    app = hub.agent()
+    (victim,) = [each for each in psutil.Process(hub.processes["hub"].pid).children() if each.name() == child]
+    victim.kill()
+    hub.until(hub.json("tell", "app", "hello")["id"], outcome="delivered")
+    assert app.bodies() == ["hello"]
+    assert hub.alerts() == []
+
+
+def test_a_death_while_the_hub_is_down_is_reported_at_its_start(hub):
+    app, web = hub.agent(), hub.agent("web")
+    hub.kill()
+    os.kill(app.pid, signal.SIGKILL)
+    hub.start()
+    assert "app has ended" in eventually(hub.alerts)[0]["text"]
+    web.deliver("still here")
+
+
+def test_the_tmux_server_dies_and_a_new_one_reuses_pane_ids(hub):
+    app = hub.agent()
+    app.hold()
+    waiting = app.tell("for app")
+    subprocess.run(["tmux", "-S", app.socket, "kill-server"], check=True)
+    eventually(hub.alerts)
+    web = hub.agent("web")
+    web.deliver("for web")
+    assert web.bodies() == ["for web"]
+    assert hub.message(waiting)["condition"] == "offline"

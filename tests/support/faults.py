@@ -1,0 +1,118 @@
+"""`faults.py NAME ARGUMENTS…` runs the `backline` command with one fault planted in it."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+
+from backline.main import main
+from services.router.courier import Courier
+from services.terminal.delivery import Delivery
+from services.terminal.tmux.pane import Pane
+from services.terminal.watcher import Watcher
+from shared.outbox import Outbox
+from shared.service import Service
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_at(owner, method, moment, when=lambda *_: True):
+    original = getattr(owner, method)
+
+    async def planted(self, *arguments):
+        if moment == "before" and when(*arguments):
+            die()
+        result = await original(self, *arguments)
+        if when(*arguments):
+            die()
+        return result
+
+    setattr(owner, method, planted)
+
+
+def settles(_, batch):
+    return any(event.kind == "Settled" for event in batch)
+
+
+def first_read_fails():
+    """The first read of a pane while a message is on offer."""
+    original, failed = Watcher.look, []
+
+    async def look(self):
+        if self.offer and not failed:
+            failed.append(True)
+            raise RuntimeError("planted")
+        return await original(self)
+
+    Watcher.look = look
+
+
+def fast_clock():
+    """On SIGUSR1, the hub's clocks and timers run 24 hours in about ten seconds."""
+    wall, steady, speed, since = time.time, time.monotonic, 8640, []
+    signal.signal(signal.SIGUSR1, lambda *_: since.append(steady()))
+
+    def gained():
+        return min((steady() - since[0]) * (speed - 1), 86400) if since else 0
+
+    time.time = lambda: wall() + gained()
+    time.monotonic = lambda: steady() + gained()
+
+    async def wait_for(event, seconds):
+        scaled = seconds and seconds / (speed if since and gained() < 86400 else 1)
+        return await original(event, scaled)
+
+    from services.router import expiry
+    from services.terminal import sweep
+
+    original = sweep.wait_for
+    sweep.wait_for = expiry.wait_for = wait_for
+
+
+def clock_ahead():
+    wall = time.time
+    time.time = lambda: wall() + 7 * 60 + 5
+
+
+def router_never_hears_outcomes():
+    original = Outbox._post
+
+    async def post(self, consumer, batch):
+        await (asyncio.Event().wait() if settles(consumer, batch) else original(self, consumer, batch))
+
+    Outbox._post = post
+
+
+def is_send(name, *_):
+    return name == "send"
+
+
+def is_prompt_hook(payload):
+    return b"UserPromptSubmit" in payload
+
+
+def is_outcome(name, body, _):
+    return name == "events" and b"Settled" in body
+
+
+CRASHES = {
+    "before_storing": lambda: die_at(Service, "answer", "before", is_send),
+    "before_offering": lambda: die_at(Courier, "_push", "before"),
+    "after_loading": lambda: die_at(Pane, "load", "after"),
+    "after_staging": lambda: die_at(Delivery, "_stage", "after"),
+    "after_pasting": lambda: die_at(Pane, "paste", "after"),
+    "before_enter": lambda: die_at(Pane, "press", "before"),
+    "after_enter": lambda: die_at(Pane, "press", "after"),
+    "before_hearing_the_hook": lambda: die_at(Watcher, "hear", "before", is_prompt_hook),
+    "after_hearing_the_hook": lambda: die_at(Watcher, "hear", "after", is_prompt_hook),
+    "before_reporting": lambda: die_at(Outbox, "_post", "before", settles),
+    "after_the_router_commits": lambda: die_at(Service, "answer", "after", is_outcome),
+}
+
+if __name__ == "__main__":
+    name = sys.argv.pop(1)
+    (CRASHES.get(name) or globals()[name])()
+    main()
