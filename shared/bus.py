@@ -159,8 +159,7 @@ class Bus:
                 )
             )
             await self._jetstream.add_consumer(
-                self.service,
-                ConsumerConfig(durable_name=self.service, deliver_subject=deliver_to, max_ack_pending=-1),
+                self.service, ConsumerConfig(durable_name=self.service, deliver_subject=deliver_to, max_ack_pending=-1)
             )
 
         await self.nats.subscribe(deliver_to, cb=receive)

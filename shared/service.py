@@ -74,8 +74,7 @@ class Service:
         self.cleanup = AsyncExitStack()
         self.bus = Bus(self.name, self.spawn)
         self.database = Database(
-            config.folder(self.name) / f"{self.name}.db",
-            Path(inspect.getfile(type(self))).with_name("migrations"),
+            config.folder(self.name) / f"{self.name}.db", Path(inspect.getfile(type(self))).with_name("migrations")
         )
         self.outbox = Outbox(f"{self.name}.{host_id or 'any'}", self.database, self.bus, self.spawn)
         self.app = self._create_app()

@@ -101,9 +101,7 @@ def start(
     state = "ready" if started["state"] == "idle" else _state(started)
     facts = [*([] if started["inbox_only"] else [started["runtime"]]), started["repo"] or started["dir"]]
     report(
-        as_json,
-        started,
-        "\n".join(filter(None, [f"{started['name']}: {state} ({', '.join(facts)})", _need(started)])),
+        as_json, started, "\n".join(filter(None, [f"{started['name']}: {state} ({', '.join(facts)})", _need(started)]))
     )
 
 
@@ -161,13 +159,7 @@ def set_agent(
 ) -> None:
     """Change an agent's name, folder, runtime or repository."""
     changed = client.call(
-        "PATCH",
-        _path(name),
-        rename=rename,
-        dir=_absolute(folder),
-        runtime=runtime,
-        repo=repo,
-        inbox_only=inbox_only,
+        "PATCH", _path(name), rename=rename, dir=_absolute(folder), runtime=runtime, repo=repo, inbox_only=inbox_only
     )
     report(as_json, changed, _table([changed]))
 

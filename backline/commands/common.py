@@ -69,10 +69,5 @@ def wrapped(text: str, first: str) -> str:
 
     width, indent = min(shutil.get_terminal_size().columns, 110), " " * len(first)
     return fill(
-        text,
-        width,
-        initial_indent=first,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
+        text, width, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )

@@ -33,11 +33,7 @@ def down(as_json: AsJson = False) -> None:
     from backline.hub.locks import stop_all
 
     stopped = stop_all(owners_config())
-    report(
-        as_json,
-        {"stopped": stopped},
-        "Stopped. Agents keep running." if stopped else "The hub was not running.",
-    )
+    report(as_json, {"stopped": stopped}, "Stopped. Agents keep running." if stopped else "The hub was not running.")
 
 
 @commands.command()

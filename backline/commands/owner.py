@@ -87,11 +87,7 @@ def list_secrets(as_json: AsJson = False) -> None:
     """Say which secrets are set."""
     home = owners_config()
     items: list[Json] = [{"name": name, "set": bool(secrets.read(home, name))} for name in secrets.OUTSIDE_SECRETS]
-    report(
-        as_json,
-        listing(items),
-        table([(each["name"], "set" if each["set"] else "not set") for each in items]),
-    )
+    report(as_json, listing(items), table([(each["name"], "set" if each["set"] else "not set") for each in items]))
 
 
 @commands.command()

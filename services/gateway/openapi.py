@@ -51,10 +51,7 @@ def describe() -> Schema:
 
         return {
             "200": {"description": "Done.", "content": content(media_type, model)},
-            "default": {
-                "description": "Refused.",
-                "content": content("application/problem+json", ProblemDetails),
-            },
+            "default": {"description": "Refused.", "content": content("application/problem+json", ProblemDetails)},
         }
 
     paths: dict[str, Schema] = {}
@@ -81,10 +78,7 @@ def describe() -> Schema:
         "info": {"title": "Backline", "version": version("backline")},
         "paths": paths,
         "security": [{"token": []}],
-        "components": {
-            "schemas": schemas["$defs"],
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-        },
+        "components": {"schemas": schemas["$defs"], "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
 
 

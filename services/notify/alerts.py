@@ -24,14 +24,7 @@ _OPEN = col(Alert.cleared_at).is_(None)
 @topic.consumes(AlertRaised)
 def raised(notify: Notify, tx: Transaction, event: AlertRaised) -> None:
     if not tx.first(select(Alert).where(Alert.key == event.key)):
-        tx.insert(
-            Alert,
-            key=event.key,
-            kind=event.kind,
-            agent_id=event.agent_id,
-            text=event.text,
-            raised_at=event.at,
-        )
+        tx.insert(Alert, key=event.key, kind=event.kind, agent_id=event.agent_id, text=event.text, raised_at=event.at)
         tx.after_commit(partial(log.warning, "alert", extra={"kind": event.kind, "agent_id": event.agent_id}))
 
 

@@ -49,12 +49,7 @@ async def read_feed(router: Router, request: contract.ReadFeed, call: Call) -> c
         rows = await router.database.run(lambda tx: tx.all(query))
     items = [
         contract.FeedEvent(
-            id=row.id,
-            at=moment(row.at),
-            kind=row.kind,
-            agent=row.agent_name,
-            message=row.message_id,
-            detail=row.detail,
+            id=row.id, at=moment(row.at), kind=row.kind, agent=row.agent_name, message=row.message_id, detail=row.detail
         )
         for row in rows
     ]

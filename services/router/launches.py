@@ -57,12 +57,7 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentV
 
 
 def _find_or_record(
-    router: Router,
-    tx: Transaction,
-    name: str | None,
-    host_id: str,
-    project: terminal.Project,
-    request: StartAgent,
+    router: Router, tx: Transaction, name: str | None, host_id: str, project: terminal.Project, request: StartAgent
 ) -> str:
     if not name:
         name = name_from_folder(project.dir)

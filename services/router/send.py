@@ -37,11 +37,7 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
     if earlier:
         condition = None if earlier.finished_at else waiting_for(agent, earlier.id, agent.condition)
         return Receipt(
-            id=earlier.id,
-            outcome="already_queued",
-            condition=condition,
-            to=agent.name,
-            detail=earlier.outcome,
+            id=earlier.id, outcome="already_queued", condition=condition, to=agent.name, detail=earlier.outcome
         )
     if seen := await router.courier.first_answer(agent.id, draft.id):
         return Receipt(id=draft.id, outcome="stored", condition=seen.condition, to=agent.name)

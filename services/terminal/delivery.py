@@ -55,10 +55,7 @@ class Delivery:
                 verdict = await self._resume()
             elif limit and len(self.text) > limit:
                 await self._stage()
-                verdict = (
-                    "failed",
-                    f"{self.watcher.runtime.name} takes at most {limit:,} characters in a prompt.",
-                )
+                verdict = ("failed", f"{self.watcher.runtime.name} takes at most {limit:,} characters in a prompt.")
             elif self.watcher.runtime.pasted:
                 verdict = await self._paste()
             else:
@@ -71,12 +68,7 @@ class Delivery:
         if verdict:
             await self._record(
                 lambda tx: journal.settle(
-                    self.watcher.terminal,
-                    tx,
-                    self.watcher.launch.agent_id,
-                    self.message_id,
-                    *verdict,
-                    self.steps,
+                    self.watcher.terminal, tx, self.watcher.launch.agent_id, self.message_id, *verdict, self.steps
                 )
             )
         return verdict is not None

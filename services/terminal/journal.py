@@ -42,11 +42,6 @@ def settle(
         return
     tx.update(Attempt, message_id, phase=outcome, text=None)
     event = Settled(
-        message_id=message_id,
-        attempt=attempt.number,
-        outcome=outcome,
-        detail=detail,
-        steps=steps,
-        at=time.time(),
+        message_id=message_id, attempt=attempt.number, outcome=outcome, detail=detail, steps=steps, at=time.time()
     )
     terminal.outbox.add(tx, event)

@@ -14,7 +14,5 @@ def create_outbox() -> None:
         sa.Column("data", sa.String, nullable=False),
     )
     op.create_table(
-        "applied",
-        sa.Column("source", sa.String, primary_key=True),
-        sa.Column("event_id", sa.String, nullable=False),
+        "applied", sa.Column("source", sa.String, primary_key=True), sa.Column("event_id", sa.String, nullable=False)
     )

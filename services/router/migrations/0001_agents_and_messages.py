@@ -65,11 +65,7 @@ def upgrade() -> None:
         "message_expiry": ["expires_at"],
     }.items():
         op.create_index(name, "message", columns, sqlite_where=waiting, postgresql_where=waiting)
-    op.create_table(
-        "body",
-        sa.Column("id", sa.String, primary_key=True),
-        sa.Column("text", sa.String, nullable=False),
-    )
+    op.create_table("body", sa.Column("id", sa.String, primary_key=True), sa.Column("text", sa.String, nullable=False))
     op.create_table(
         "feed",
         sa.Column("id", sa.Integer, primary_key=True),
@@ -83,12 +79,8 @@ def upgrade() -> None:
     )
     op.create_index("feed_agent", "feed", ["agent_id", "kind", "at"])
     op.create_table(
-        "setting",
-        sa.Column("key", sa.String, primary_key=True),
-        sa.Column("value", sa.String, nullable=False),
+        "setting", sa.Column("key", sa.String, primary_key=True), sa.Column("value", sa.String, nullable=False)
     )
     op.create_table(
-        "counter",
-        sa.Column("name", sa.String, primary_key=True),
-        sa.Column("value", sa.BigInteger, nullable=False),
+        "counter", sa.Column("name", sa.String, primary_key=True), sa.Column("value", sa.BigInteger, nullable=False)
     )

@@ -29,11 +29,7 @@ DIALOGS: list[tuple[str, Reason, str]] = [
     (r"Choose the text style", "question", "Claude Code asks its first-run questions."),
     (r"Ready to code\?|Exit plan mode\?|❯ 1\. Yes, and use auto mode", "plan", "A plan waits for approval."),
     (r"Do you want to .*\?\n❯? ?1\. Yes", "permission", "A tool waits for permission."),
-    (
-        r"(?i)esc to (cancel|exit|close|go back)|enter to (confirm|continue|select)",
-        "question",
-        "A dialog is open.",
-    ),
+    (r"(?i)esc to (cancel|exit|close|go back)|enter to (confirm|continue|select)", "question", "A dialog is open."),
 ]
 _ENTRY = re.compile(r"\S|  ⎿ (?!\s*Tip:)")
 _SPINNER = re.compile(r"[·✢✳✶✻✽*] \S[^…]{0,60}…")
@@ -110,10 +106,7 @@ class Claude(Runtime):
 
     def recorded_prompts(self, entry: Payload) -> Iterable[str]:
         match entry:
-            case {
-                "type": "user",
-                "message": {"content": str(text) | [{"type": "text", "text": str(text)}, *_]},
-            }:
+            case {"type": "user", "message": {"content": str(text) | [{"type": "text", "text": str(text)}, *_]}}:
                 yield _unwrapped(text)
 
 

@@ -25,16 +25,8 @@ DIALOGS: list[tuple[str, Reason, str]] = [
     (r"Choose how you want to use Codex", "question", "Codex asks you to sign in."),
     (r"Hooks need review", "question", "Codex asks you to review its hooks."),
     (r"Implement this plan\?", "plan", "A plan waits for approval."),
-    (
-        r"Would you like to (run|make|grant)|MCP server to run tool",
-        "permission",
-        "A tool waits for permission.",
-    ),
-    (
-        r"(?i)enter (to )?(confirm|continue|select|submit)|esc (to )?(back|cancel|skip)",
-        "question",
-        "A dialog is open.",
-    ),
+    (r"Would you like to (run|make|grant)|MCP server to run tool", "permission", "A tool waits for permission."),
+    (r"(?i)enter (to )?(confirm|continue|select|submit)|esc (to )?(back|cancel|skip)", "question", "A dialog is open."),
 ]
 _ENTRY = re.compile(r"\S")
 _SPINNER = re.compile(r"[•◦] .*\(\d[\dhms ]* • esc to interrupt\)")
@@ -51,10 +43,7 @@ def _toml(text: str) -> str:
 def _trust(event: str, command: str, timeout: int) -> str:
     """Trusts this one hook for this launch. If Codex changes its hash, it shows its review dialog."""
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
-    hook = {
-        "event_name": name,
-        "hooks": [{"async": False, "command": command, "timeout": timeout, "type": "command"}],
-    }
+    hook = {"event_name": name, "hooks": [{"async": False, "command": command, "timeout": timeout, "type": "command"}]}
     digest = sha256(json.dumps(hook, separators=(",", ":"), sort_keys=True, ensure_ascii=False).encode())
     return f'"/<session-flags>/config.toml:{name}:0:0"={{trusted_hash="sha256:{digest.hexdigest()}"}}'
 

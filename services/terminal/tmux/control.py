@@ -87,24 +87,8 @@ class Control:
             environment.pop("TMUX", None)
             # The client needs a session. This one goes when the client does, and an empty server with it.
             process = await asyncio.create_subprocess_exec(
-                *(
-                    "tmux",
-                    "-u",
-                    "-S",
-                    self.socket,
-                    *(("-f", str(self._config_file)) if self._config_file else ()),
-                ),
-                *(
-                    "-C",
-                    "new-session",
-                    "-s",
-                    f"_backline-{new_id()[:4]}",
-                    "-n",
-                    "hub",
-                    "-f",
-                    "no-output",
-                    "cat",
-                ),
+                *("tmux", "-u", "-S", self.socket, *(("-f", str(self._config_file)) if self._config_file else ())),
+                *("-C", "new-session", "-s", f"_backline-{new_id()[:4]}", "-n", "hub", "-f", "no-output", "cat"),
                 *(";", "set-option", "destroy-unattached", "on"),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
