@@ -13,10 +13,6 @@ from shared.errors import Invalid, Problem, SignInNeeded, TryLater
 Json = dict[str, Any]
 
 
-class HubAway(TryLater):
-    """Nothing is listening, so the request was not sent."""
-
-
 def _token(config: Config) -> str:
     if config.agent:  # Inside an agent's pane, the owner's file is never read.
         if token := os.environ.get("BACKLINE_TOKEN"):
@@ -24,7 +20,7 @@ def _token(config: Config) -> str:
         raise SignInNeeded("BACKLINE_AGENT is set but BACKLINE_TOKEN is not; set the agent's token too.")
     if token := secrets.read(config, secrets.OWNER_TOKEN):
         return token
-    raise HubAway(f"No hub has been started in {config.home}; run `backline up --detach`.")
+    raise TryLater(f"No hub has been started in {config.home}; run `backline up --detach`.")
 
 
 def segment(text: str) -> str:
@@ -76,7 +72,7 @@ def _request(method: str, path: str, body: bytes | None) -> Json:
             if config.agent
             else "run `backline up --detach`"
         )
-        raise HubAway(f"The hub at {address} cannot be reached ({error.strerror or error}); {fix}.") from None
+        raise TryLater(f"The hub at {address} cannot be reached ({error.strerror or error}); {fix}.") from None
     try:
         connection.request(method, url.path + path, body, {**headers, "Content-Type": "application/json"})
         response = connection.getresponse()

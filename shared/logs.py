@@ -7,7 +7,7 @@ from asyncio import CancelledError
 from datetime import UTC, datetime
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-_CREDENTIALS = re.compile(r"bl_[0-9a-f]{48}|(?<=://)[^/@\s]+(?=@)")
+_CREDENTIALS = re.compile(r"bla?_[0-9a-f]{48}|(?<=://)[^/@\s]+(?=@)")
 
 
 class JsonLines(logging.Formatter):

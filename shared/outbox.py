@@ -58,9 +58,6 @@ class Outbox:
         tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
         tx.after_commit(self._queue, event.consumer, posted)
 
-    def backlog(self) -> dict[str, int]:
-        return {consumer: len(events) for consumer, events in self._unconfirmed.items()}
-
     async def drained(self, *consumers: str, within: float = 2) -> bool:
         """Wait, for a while, until these consumers have committed everything added so far."""
         deadline = time.monotonic() + within

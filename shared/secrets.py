@@ -7,6 +7,7 @@ from shared.config import Config
 
 OWNER_TOKEN = "BACKLINE_TOKEN"
 NATS_TOKEN = "BACKLINE_NATS_TOKEN"
+AGENT_PREFIX = "bla_"
 OUTSIDE_SECRETS = ("GITHUB_TOKEN", "GITHUB_WEBHOOK_SECRET", "TELEGRAM_TOKEN")
 
 
@@ -39,8 +40,8 @@ def read_or_create(config: Config, name: str) -> str:
     return value
 
 
-def new_token() -> str:
-    return "bl_" + os.urandom(24).hex()
+def new_token(prefix: str = "bl_") -> str:
+    return prefix + os.urandom(24).hex()
 
 
 def digest(token: str) -> str:

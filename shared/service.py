@@ -3,14 +3,17 @@
 import asyncio
 import inspect
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from fastapi import FastAPI, Response
 from nats.aio.msg import Msg
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
+from starlette.exceptions import HTTPException
 
 from shared import secrets
 from shared.bus import Bus
@@ -18,11 +21,13 @@ from shared.config import Config
 from shared.contracts import hub
 from shared.contracts.base import AnyOperation, Call, Event, Nothing, Operation, Page, ReplyT, RequestT
 from shared.contracts.settings import CHANGED, CURRENT_SETTINGS, Settings
+from shared.contracts.tokens import IDENTIFY, Digest
 from shared.database import Database, Transaction
 from shared.errors import Problem, TryLater
+from shared.guard import Guard
 from shared.http import problem_response
 from shared.outbox import Outbox, unapplied
-from shared.waiting import Changes
+from shared.waiting import Changes, wait_for
 
 log = logging.getLogger(__name__)
 CALLS = Counter("backline_calls", "Operations handled.", ["service", "operation", "status"])
@@ -31,6 +36,10 @@ ServiceT = TypeVar("ServiceT", bound="Service")
 EventT = TypeVar("EventT", bound=Event)
 Handler = Callable[[ServiceT, RequestT, Call], Awaitable[ReplyT]]
 Consumer = Callable[[ServiceT, Transaction, EventT], None]
+Pruner = Callable[[Transaction, float], int]
+
+PRUNE_ROWS = 500
+PRUNE_SECONDS = 3600
 
 
 class Topic(Generic[ServiceT]):
@@ -40,6 +49,7 @@ class Topic(Generic[ServiceT]):
         self.handlers: dict[str, tuple[AnyOperation, Handler[ServiceT, Any, Any]]] = {}
         self.consumers: dict[str, tuple[type[Event], Consumer[ServiceT, Any]]] = {}
         self.starters: list[Callable[[ServiceT], Awaitable[None]]] = []
+        self.pruners: list[Pruner] = []
 
     def handles(
         self, operation: Operation[RequestT, ReplyT]
@@ -61,6 +71,10 @@ class Topic(Generic[ServiceT]):
         """Run once the database is open, before the service takes calls."""
         self.starters.append(starter)
 
+    def prunes(self, pruner: Pruner) -> None:
+        """It deletes up to PRUNE_ROWS rows that are older than a time, and says how many."""
+        self.pruners.append(pruner)
+
 
 class Service:
     name: ClassVar[str]
@@ -79,6 +93,7 @@ class Service:
         self.outbox = Outbox(f"{self.name}.{host_id or 'any'}", self.database, self.bus, self.spawn)
         self.app = self._create_app()
         self._host_id = host_id
+        self._settings_known = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._handlers: dict[str, tuple[AnyOperation, Handler[Any, Any, Any]]] = {
             "ping": (hub.ping(self.name), Service._ping),
@@ -88,11 +103,13 @@ class Service:
         }
         self._consumers = {kind: consumer for topic in topics for kind, consumer in topic.consumers.items()}
         self._starters = [starter for topic in topics for starter in topic.starters]
+        self._pruners = [pruner for topic in topics for pruner in topic.pruners]
 
     def _create_app(self) -> FastAPI:
         app = FastAPI(title=f"Backline {self.name}", openapi_url=None, lifespan=lambda _: self.running())
-        app.add_exception_handler(Exception, problem_response)
-        app.add_exception_handler(Problem, problem_response)
+        app.add_middleware(Guard, service=self)
+        for kind in (Exception, Problem, HTTPException):
+            app.add_exception_handler(kind, problem_response)
 
         async def health(_: object) -> Response:
             await self.check_health()
@@ -104,6 +121,9 @@ class Service:
         app.add_route("/health", health)
         app.add_route("/metrics", metrics)
         return app
+
+    async def identify(self, digest: str) -> Call:
+        return Call(agent_id=(await self.bus.call(IDENTIFY, Digest(digest=digest))).agent_id)
 
     async def check_health(self) -> None:
         await self.bus.call(hub.ping(self.name), Nothing(), self._host_id)
@@ -129,6 +149,7 @@ class Service:
             for host in {"any", self._host_id or "any"}:
                 await self.bus.serve_queries(self.answer, host)
             await self.bus.nats.flush()
+            self.spawn(self._prune_forever())
             log.info("ready", extra={"service": self.name})
             yield
 
@@ -181,7 +202,19 @@ class Service:
         await self.database.run(apply)
         return Nothing()
 
+    async def _prune_forever(self) -> None:
+        """In small transactions, so that no delivery waits long behind one."""
+        await self._settings_known.wait()  # The default might keep less than the owner has asked for.
+        while True:
+            change, before = self.settings_changes.next, time.time() - self.settings.retention_days * 86400
+            for pruner in self._pruners:
+                with suppress(TryLater):
+                    while await self.database.run(partial(_prune, pruner, before)):
+                        pass
+            await wait_for(change, PRUNE_SECONDS)
+
     def use_settings(self, settings: Settings) -> None:
+        self._settings_known.set()
         self.settings = settings
         self.settings_changes.announce()
 
@@ -193,3 +226,7 @@ class Service:
             self.use_settings(await self.bus.call(CURRENT_SETTINGS, Nothing()))
         except TryLater:
             log.info("The router will send the settings when it starts", extra={"service": self.name})
+
+
+def _prune(pruner: Pruner, before: float, tx: Transaction) -> int:
+    return pruner(tx, before)

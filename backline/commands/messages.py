@@ -1,5 +1,6 @@
 """tell, inbox, queue and trace."""
 
+import os
 import re
 import sys
 from contextlib import suppress
@@ -8,10 +9,11 @@ from typing import Annotated
 import typer
 
 from backline import client
-from backline.client import HubAway, Json, segment
+from backline.client import Json, segment
 from backline.commands.common import WAITS, AgentName, AsJson, group, listing, report, table
 from shared.errors import Invalid, Problem, TooLarge, TryLater
 from shared.ids import new_id
+from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 commands = group()
 inbox = group("Read and acknowledge the messages that wait for an agent.")
@@ -24,7 +26,6 @@ Whose = Annotated[
     str, typer.Option("--agent", metavar="NAME", help="Whose inbox; by default your own.", show_default=False)
 ]
 
-MAX_INPUT_BYTES = 1024 * 1024
 RETRY_SECONDS = 4
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
@@ -37,14 +38,16 @@ def parse_duration(text: str) -> float:
     return sum(float(amount) * _UNITS[unit[0]] for amount, unit in re.findall(_SPAN, spelled))
 
 
-def _read_input() -> str:
-    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
-    if len(data) > MAX_INPUT_BYTES:
-        raise TooLarge("A message holds 1 MiB at most; save it to a file and send the path.")
+def _text(words: list[str]) -> str:
+    if len(words) > 1 and (option := next((word for word in words if word.startswith("--")), None)):
+        raise Invalid(f"`tell` has no option {option}; if it is part of the message, put the message in quotes.")
+    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1) if words == ["-"] else os.fsencode(" ".join(words))
+    if len(data) > MAX_TEXT_BYTES:
+        raise TooLarge(TEXT_TOO_LARGE)
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise Invalid("The input is not UTF-8 text; convert it, or send the file's path.") from None
+        raise Invalid("The message is not UTF-8 text; convert it, or send a file's path.") from None
 
 
 def _describe(message: Json) -> str:
@@ -58,7 +61,8 @@ def _describe(message: Json) -> str:
     )
 
 
-@commands.command()
+# A message may well start with a dash, or mention `-h`.
+@commands.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 def tell(
     name: AgentName,
     text: Annotated[list[str], typer.Argument(metavar="TEXT|-", help="The message, or - for standard input.")],
@@ -71,13 +75,13 @@ def tell(
     key = key or new_id()
     fields = {
         "to": name,
-        "text": _read_input() if text == ["-"] else " ".join(text),
+        "text": _text(text),
         "priority": priority,
         "expires": None if expires is None else parse_duration(expires),
     }
     try:
         receipt = client.call("POST", "/api/messages", retry_for=RETRY_SECONDS, key=key, **fields)
-    except (TryLater, HubAway) as error:
+    except TryLater as error:
         raise TryLater(f"{error} To try again with no risk of a repeat, add `--key {key}`.") from None
     if receipt["outcome"] == "stored" and receipt["condition"] in ("ready", "settling"):
         with suppress(Problem):  # It is stored either way.
@@ -146,8 +150,16 @@ def list_queue(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = N
 @queue.command()
 def cancel(ids: MessageIds, as_json: AsJson = False) -> None:
     """Take messages out of the queue."""
-    items = [client.call("POST", f"/api/messages/{segment(each)}/cancel") for each in ids]
-    report(as_json, listing(items), "\n".join(map(_describe, items)))
+    items, refusals = [], []
+    for message_id in ids:
+        try:
+            items.append(client.call("POST", f"/api/messages/{segment(message_id)}/cancel"))
+        except Problem as problem:
+            refusals.append(str(problem))
+    if items:
+        report(as_json, listing(items), "\n".join(map(_describe, items)))
+    if refusals:
+        raise Problem(" ".join(refusals))
 
 
 @queue.command()

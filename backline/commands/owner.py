@@ -1,5 +1,6 @@
 """config, secrets and token."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -22,7 +23,8 @@ Key = Annotated[str, typer.Argument(metavar="KEY")]
 
 
 def owners_config() -> Config:
-    if (found := Config()).agent:
+    found = Config()
+    if found.agent or os.environ.get(secrets.OWNER_TOKEN, "").strip().startswith(secrets.AGENT_PREFIX):
         raise NotAllowed("This is an agent's shell, and only the owner may do that. Ask the owner.")
     return found
 

@@ -1,10 +1,14 @@
 import asyncio
+import hmac
 from collections.abc import Sequence
 
+from services.gateway.tables import Token
 from shared import secrets
 from shared.config import SERVICES, Config
 from shared.contracts import hub
 from shared.contracts.base import AnyOperation, Call, Nothing
+from shared.errors import SignInNeeded
+from shared.ids import new_id
 from shared.service import Service, Topic
 
 
@@ -13,7 +17,17 @@ class Gateway(Service):
 
     def __init__(self, config: Config, topics: Sequence[Topic["Gateway"]]) -> None:
         super().__init__(config, topics)
-        self.owner_digest = secrets.digest(secrets.read_or_create(config, secrets.OWNER_TOKEN))
+        self._owner_digest = secrets.digest(secrets.read_or_create(config, secrets.OWNER_TOKEN))
+
+    async def identify(self, digest: str) -> Call:
+        if hmac.compare_digest(digest, self._owner_digest):
+            return Call(new_id())
+        if known := await self.database.run(lambda tx: tx.find(Token, digest)):
+            return Call(new_id(), known.agent_id)
+        raise SignInNeeded(
+            "This hub does not know that token: it is another hub's, or its agent was stopped. "
+            "Check BACKLINE_HOME and BACKLINE_TOKEN."
+        )
 
     async def check_health(self) -> None:
         await asyncio.gather(*(self.bus.call(hub.ping(service), Nothing()) for service in SERVICES))

@@ -9,8 +9,8 @@ from starlette.responses import Response
 from services.gateway.context import Gateway
 from shared.contracts import OPERATIONS
 from shared.contracts.base import AnyOperation
-from shared.contracts.messages import MAX_TEXT_BYTES
 from shared.errors import Invalid, TooLarge
+from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 # JSON may spell one byte of text with six.
 MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + 4096
@@ -38,7 +38,7 @@ async def _body(request: Request) -> dict[str, object]:
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
-            raise TooLarge("A message holds 1 MiB at most; save it to a file and send the path.")
+            raise TooLarge(TEXT_TOO_LARGE)
     try:
         fields = from_json(body or b"{}")
     except ValueError as error:

@@ -1,7 +1,5 @@
 """Who a token speaks for. Only digests are stored."""
 
-import hmac
-
 import sqlalchemy as sa
 from sqlmodel import col
 
@@ -10,31 +8,22 @@ from services.gateway.tables import Token
 from shared import secrets
 from shared.contracts.agents import INSPECT_AGENT, OneAgent
 from shared.contracts.base import Call
-from shared.contracts.tokens import ISSUE_TOKEN, IssuedToken, TokenGranted, TokensRevoked
+from shared.contracts.tokens import IDENTIFY, ISSUE_TOKEN, Digest, Identity, IssuedToken, TokenGranted, TokensRevoked
 from shared.database import Transaction
-from shared.errors import SignInNeeded
-from shared.ids import new_id
 from shared.service import Topic
 
 topic = Topic[Gateway]()
 
 
-async def identify(gateway: Gateway, token: str) -> Call:
-    digest = secrets.digest(token)
-    if hmac.compare_digest(digest, gateway.owner_digest):
-        return Call(new_id())
-    if known := await gateway.database.run(lambda tx: tx.find(Token, digest)):
-        return Call(new_id(), known.agent_id)
-    raise SignInNeeded(
-        "This hub does not know that token: it is another hub's, or its agent was stopped. "
-        "Check BACKLINE_HOME and BACKLINE_TOKEN."
-    )
+@topic.handles(IDENTIFY)
+async def identify(gateway: Gateway, request: Digest, call: Call) -> Identity:
+    return Identity(agent_id=(await gateway.identify(request.digest)).agent_id)
 
 
 @topic.handles(ISSUE_TOKEN)
 async def issue_token(gateway: Gateway, request: OneAgent, call: Call) -> IssuedToken:
     agent = await gateway.bus.call(INSPECT_AGENT, request)
-    token = secrets.new_token()
+    token = secrets.new_token(secrets.AGENT_PREFIX)
     await gateway.database.run(lambda tx: tx.insert(Token, digest=secrets.digest(token), agent_id=agent.id))
     return IssuedToken(agent=agent.name, token=token)
 

@@ -49,3 +49,8 @@ async def list_alerts(notify: Notify, request: Paged, call: Call) -> Page[AlertV
         for row in rows[: request.limit]
     ]
     return Page(items=items, next=str(items[-1].id) if len(rows) > len(items) else None)
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    return tx.execute(sa.delete(Alert).where(col(Alert.cleared_at) < before)).rowcount

@@ -59,7 +59,7 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
         project = await discover(router, known.host_id, request.dir)
         changes |= {"dir": project.dir, "repo": repository_from_origin(project.origin)}
     if request.repo is not None:
-        changes["repo"] = checked_repository(request.repo) if request.repo.strip() else None
+        changes["repo"] = checked_repository(request.repo) if request.repo.strip() else ""
     if request.inbox_only is not None:
         changes["inbox_only"] = request.inbox_only
     if not changes:

@@ -23,6 +23,7 @@ class Out:
     offer: Offer
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     status: Status | None = None
+    outranked: bool = False
 
 
 class Courier:
@@ -40,6 +41,10 @@ class Courier:
         self._out[agent_id] = out = Out(host_id, offer)
         self._spawn(self._push(agent_id, out))
 
+    def outrank(self, agent_id: str) -> None:
+        """The offer that is out is about to be taken back, so it is not sent again meanwhile."""
+        self._out[agent_id].outranked = True
+
     def drop(self, agent_id: str) -> None:
         self._out.pop(agent_id, None)
 
@@ -53,7 +58,7 @@ class Courier:
     async def _push(self, agent_id: str, out: Out) -> None:
         while True:
             async with self._locks[agent_id]:
-                if self._out.get(agent_id) is not out:
+                if self._out.get(agent_id) is not out or out.outranked:
                     return
                 out.offer.fence = (self.epoch, next(self._count))
                 try:
@@ -80,7 +85,7 @@ class Courier:
                 await self._release(out)
                 yield
             finally:
-                if self._out.get(agent_id) is out:
+                if self._out.get(agent_id) is out and not out.outranked:
                     self.offer(agent_id, out.host_id, out.offer)
 
     async def _release(self, out: Out) -> None:
@@ -92,4 +97,5 @@ class Courier:
             fence=(self.epoch, next(self._count)),
         )
         if not (await self._bus.call(RELEASE, request, out.host_id)).released:
+            out.outranked = False
             raise Conflict(f"{offer.message_id} is already being delivered; see `backline trace {offer.message_id}`.")

@@ -78,12 +78,13 @@ async def live_statuses(router: Router, agents: Sequence[Agent]) -> dict[str, St
 async def views(router: Router, agents: Sequence[Agent]) -> list[AgentView]:
     hosts = await router.database.run(lambda tx: {host.id: host.name for host in tx.all(select(Host))})
     statuses = await live_statuses(router, agents)
-    recorded = AgentView.model_fields.keys() - Status.model_fields.keys() - {"host"}
+    recorded = AgentView.model_fields.keys() - Status.model_fields.keys() - {"host", "repo"}
     return [
         AgentView(
             **dict(statuses[agent.id]),
             **{field: getattr(agent, field) for field in recorded},
             host=hosts[agent.host_id],
+            repo=agent.repo or None,
         )
         for agent in agents
     ]

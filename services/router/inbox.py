@@ -6,7 +6,7 @@ from sqlmodel import col
 from services.router import queue
 from services.router.context import Router
 from services.router.directory import own_agent
-from services.router.messages import views
+from services.router.messages import shown_outcome, views
 from services.router.tables import Agent, Body, Message
 from shared.contracts.base import Call, Page
 from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
@@ -33,8 +33,7 @@ async def read_inbox(router: Router, request: ReadInbox, call: Call) -> Page[Inb
                 page.next = str(position)
                 break
             text = f"{queue.envelope(tx, message)} {tx.get(Body, message.id).text}"
-            outcome = "held" if agent.held_by and message.outcome == "stored" else message.outcome
-            page.items.append(InboxItem.model_validate({"id": message.id, "text": text, "outcome": outcome}))
+            page.items.append(InboxItem(id=message.id, text=text, outcome=shown_outcome(agent, message.outcome)))
             size, position = size + len(text), message.seq * 2 + message.rank
         return page
 

@@ -1,7 +1,6 @@
 """Starting and stopping agents, and what their terminals report of them."""
 
 import time
-from collections.abc import Callable
 
 from sqlmodel import select
 
@@ -21,7 +20,6 @@ from shared.database import Transaction
 from shared.errors import Conflict, Invalid
 from shared.ids import new_id
 from shared.service import Topic
-from shared.waiting import wait_for
 
 topic = Topic[Router]()
 
@@ -49,7 +47,9 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentV
             )
             await router.bus.call(terminal.LAUNCH, launch, agent.host_id)
     patience = router.settings.timing_start_timeout_seconds + 5
-    agent = await _until(router, agent.id, lambda agent: _status(agent).state != "starting", patience)
+    agent = await feed.until(
+        router, lambda tx: tx.get(Agent, agent_id), lambda agent: _status(agent).state != "starting", patience
+    )
     if not agent.inbox_only and not agent.launch_id:
         raise Conflict(f"{agent.name} ended while starting. {' '.join(_status(agent).evidence)}")
     await router.outbox.drained("gateway", "notify")
@@ -100,7 +100,7 @@ def _prepare(router: Router, tx: Transaction, agent_id: str, project: terminal.P
     inbox_only = agent.inbox_only and not request.runtime if request.inbox_only is None else request.inbox_only
     if agent.launch_id and (inbox_only or runtime != agent.runtime):
         raise Conflict(f"{agent.name} is running {agent.runtime}; first run `backline agent stop {agent.name}`.")
-    repo = agent.repo or repository_from_origin(project.origin)
+    repo = repository_from_origin(project.origin) if agent.repo is None else agent.repo
     tx.update(Agent, agent.id, runtime=runtime, inbox_only=inbox_only, repo=repo)
     if inbox_only:
         set_status(router, tx, agent, offline(INBOX_ONLY))
@@ -124,15 +124,6 @@ async def stop_agent(router: Router, request: OneAgent, call: Call) -> AgentView
 
 def _status(agent: Agent) -> Status:
     return Status.model_validate_json(agent.status)
-
-
-async def _until(router: Router, agent_id: str, reached: Callable[[Agent], bool], seconds: float) -> Agent:
-    deadline = time.monotonic() + seconds
-    while True:
-        change = router.feed_changes.next
-        agent = await router.database.run(lambda tx: tx.get(Agent, agent_id))
-        if reached(agent) or not await wait_for(change, deadline - time.monotonic()):
-            return agent
 
 
 @topic.at_start

@@ -4,19 +4,19 @@ import time
 from collections.abc import Sequence
 from typing import cast
 
-from sqlmodel import col, select
+from sqlmodel import col, delete, select
 
 from services.router import feed, queue
 from services.router.context import Router
 from services.router.directory import live_statuses, named_agent
-from services.router.tables import WAITING, Agent, Feed, Message
+from services.router.tables import WAITING, Agent, Body, Feed, Message
 from shared.contracts import messages as contract
+from shared.contracts.alerts import AlertsCleared
 from shared.contracts.base import Call, Page, moment
 from shared.contracts.messages import MessageView, OneMessage, Outcome, Step, Wait
 from shared.database import Transaction
 from shared.errors import Conflict, NotAllowed, NotFound
-from shared.service import Topic
-from shared.waiting import wait_for
+from shared.service import PRUNE_ROWS, Topic
 
 topic = Topic[Router]()
 
@@ -29,6 +29,10 @@ def waiting_for(agent: Agent, message_id: str, condition: str) -> Wait:
     if condition == "ready" and agent.offered_id not in (None, message_id):
         return "agent_working"  # The message ahead of it is about to start a turn.
     return cast(Wait, condition)
+
+
+def shown_outcome(agent: Agent | None, outcome: str) -> Outcome:
+    return "held" if agent and agent.held_by and outcome == "stored" else cast(Outcome, outcome)
 
 
 def visible_message(tx: Transaction, message_id: str, call: Call) -> Message:
@@ -51,10 +55,9 @@ async def views(router: Router, messages: Sequence[Message]) -> list[MessageView
     def view(message: Message, sender: str) -> MessageView:
         agent = agents.get(message.agent_id)
         waits = agent and not message.finished_at
-        held = agent and agent.held_by and message.outcome == "stored"
         return MessageView(
             id=message.id,
-            outcome="held" if held else cast(Outcome, message.outcome),
+            outcome=shown_outcome(agent, message.outcome),
             condition=waiting_for(agent, message.id, statuses[agent.id].condition) if agent and waits else None,
             to=agent.name if agent else message.agent_name,
             detail=message.detail,
@@ -74,13 +77,10 @@ async def _view(router: Router, message: Message) -> MessageView:
 
 @topic.handles(contract.GET_MESSAGE)
 async def get_message(router: Router, request: contract.GetMessage, call: Call) -> MessageView:
-    deadline = time.monotonic() + request.wait
-    while True:
-        change = router.feed_changes.next
-        message = await router.database.run(lambda tx: visible_message(tx, request.id, call))
-        left = deadline - time.monotonic()
-        if message.outcome != "stored" or left <= 0 or not await wait_for(change, left):
-            return await _view(router, message)
+    message = await feed.until(
+        router, lambda tx: visible_message(tx, request.id, call), lambda found: found.outcome != "stored", request.wait
+    )
+    return await _view(router, message)
 
 
 @topic.handles(contract.LIST_MESSAGES)
@@ -132,7 +132,9 @@ def _check_may_release(message: Message, call: Call) -> None:
 async def cancel(router: Router, request: OneMessage, call: Call) -> MessageView:
     def cancellable(tx: Transaction) -> Message:
         message = visible_message(tx, request.id, call)
-        if message.finished_at and message.outcome != "cancelled":
+        if message.outcome == "failed":
+            router.outbox.add(tx, AlertsCleared(agent_id=message.agent_id, kinds=["failed_delivery"]))
+        elif message.finished_at and message.outcome != "cancelled":
             raise Conflict(f"{message.id} cannot be cancelled: it is already {message.outcome}.")
         if message.outcome == "uncertain":
             _check_may_release(message, call)
@@ -166,3 +168,12 @@ async def resend(router: Router, request: OneMessage, call: Call) -> MessageView
         return tx.get(Message, message.seq)
 
     return await _view(router, await router.database.run(requeue))
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    # Only the oldest rows are looked at, so no index on the time is needed.
+    oldest = select(Message).where(col(Message.finished_at).is_not(None)).order_by(col(Message.seq)).limit(PRUNE_ROWS)
+    ids = [message.id for message in tx.all(oldest) if (message.finished_at or before) < before]
+    tx.execute(delete(Body).where(col(Body.id).in_(ids)))
+    return tx.execute(delete(Message).where(col(Message.id).in_(ids))).rowcount

@@ -1,7 +1,8 @@
 """Each agent's queue: what enters it, what is on offer, and how a message leaves it."""
 
+import asyncio
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,12 +16,12 @@ from sqlmodel import col, select
 from services.router import feed
 from services.router.context import Router
 from services.router.sanitise import preview, sanitise
-from services.router.tables import WAITING, Agent, Body, Counter, Message
+from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
 from shared.contracts.alerts import AlertKind, AlertRaised, AlertsCleared
 from shared.contracts.messages import Outcome
 from shared.contracts.terminal import Offer, Settled
 from shared.database import Transaction
-from shared.errors import Problem
+from shared.errors import Conflict, NotFound, TryLater
 from shared.ids import new_id
 from shared.service import Topic
 
@@ -106,8 +107,10 @@ def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str) -> N
 
 def sender_name(tx: Transaction, message: Message) -> str:
     """Today's name, so that a reply reaches a sender that was renamed."""
-    sender = None if message.sender in (OWNER, HUB) else tx.find(Agent, message.sender)
-    return sender.name if sender else message.sender_name
+    if message.sender in (OWNER, HUB):
+        return message.sender_name
+    sender = tx.find(Agent, message.sender)
+    return sender.name if sender else f"{message.sender_name}(forgotten)"
 
 
 def envelope(tx: Transaction, message: Message) -> str:
@@ -124,6 +127,7 @@ def advance(router: Router, tx: Transaction, agent_id: str) -> None:
     if not head or head.id == agent.offered_id:
         return
     if offered_id := agent.offered_id:
+        tx.after_commit(router.courier.outrank, agent_id)
         tx.after_commit(lambda: router.spawn(_make_way(router, agent_id, offered_id)))
     else:
         tx.update(Agent, agent.id, offered_id=head.id)
@@ -139,6 +143,7 @@ def _send_offer(router: Router, tx: Transaction, agent: Agent, message: Message)
         text=tx.get(Body, message.id).text,
         priority=message.rank == PRIORITY,
         created_at=message.created_at,
+        expires_at=message.expires_at,
     )
     tx.after_commit(router.courier.offer, agent.id, agent.host_id, offer)
 
@@ -148,6 +153,7 @@ def repeat_offers(router: Router, tx: Transaction) -> None:
     for agent in tx.all(select(Agent).where(col(Agent.offered_id).is_not(None))):
         if message := tx.first(BY_ID, id=agent.offered_id):
             _send_offer(router, tx, agent, message)
+            advance(router, tx, agent.id)
 
 
 def retract_offer(router: Router, tx: Transaction, agent_id: str) -> None:
@@ -159,7 +165,9 @@ async def withdraw(router: Router, agent_id: str, message_ids: Container[str], w
     """Run `work` at a moment when none of these messages can be pasted."""
 
     def withdrawn(tx: Transaction) -> T:
-        if (offered_id := tx.get(Agent, agent_id).offered_id) and offered_id in message_ids:
+        if not (agent := tx.find(Agent, agent_id)):
+            raise NotFound("That agent has just been forgotten, and its messages cancelled.")
+        if agent.offered_id and agent.offered_id in message_ids:
             retract_offer(router, tx, agent_id)
         result = work(tx)
         advance(router, tx, agent_id)
@@ -170,17 +178,26 @@ async def withdraw(router: Router, agent_id: str, message_ids: Container[str], w
 
 
 async def _make_way(router: Router, agent_id: str, offered_id: str) -> None:
-    with suppress(Problem):  # Too late, or the terminal is away: its next report advances the queue.
-        await withdraw(router, agent_id, [offered_id], lambda tx: None)
+    with suppress(Conflict, NotFound):  # Too late: the terminal's next report advances the queue.
+        while True:
+            with suppress(TryLater):
+                return await withdraw(router, agent_id, [offered_id], lambda tx: None)
+            await asyncio.sleep(0.25)
 
 
 def finish(
-    router: Router, tx: Transaction, message: Message, outcome: Outcome, detail: str, at: float | None = None
+    router: Router,
+    tx: Transaction,
+    message: Message,
+    outcome: Outcome,
+    detail: str,
+    at: float | None = None,
+    steps: Sequence[Step] = (),
 ) -> None:
     """Take a message out of the queue. It must not be on offer."""
     at = at or time.time()
     agent = tx.get(Agent, message.agent_id)
-    steps = [*message.steps, (at, outcome, detail)]
+    steps = [*message.steps, *steps, (at, outcome, detail)]
     tx.update(Message, message.seq, outcome=outcome, detail=detail, steps=steps, finished_at=at)
     tx.execute(_COUNT_WAITING, agent_id=agent.id, change=-1)
     feed.record(router, tx, f"message.{outcome}", agent, detail, message.id, at)
@@ -207,11 +224,11 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
     if not message or message.finished_at:
         return
     agent = tx.get(Agent, message.agent_id)
-    steps = [*message.steps, *((at, step, None) for step, at in event.steps)]
+    steps: list[Step] = [(at, step, None) for step, at in event.steps]
     if agent.offered_id == message.id:
         retract_offer(router, tx, agent.id)
     if event.outcome == "uncertain":
-        steps.append((event.at, "uncertain", event.detail))
+        steps = [*message.steps, *steps, (event.at, "uncertain", event.detail)]
         tx.update(Message, message.seq, outcome="uncertain", detail=event.detail, steps=steps)
         tx.update(Agent, agent.id, held_by=message.id)
         feed.record(router, tx, "message.uncertain", agent, event.detail, message.id, event.at)
@@ -223,11 +240,17 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
             f"or, if it did arrive, `backline inbox ack {message.id} --agent {agent.name}`.",
         )  # fmt: skip
         return
-    tx.update(Message, message.seq, steps=steps)
-    finish(router, tx, tx.get(Message, message.seq), event.outcome, event.detail, event.at)
+    finish(router, tx, message, event.outcome, event.detail, event.at, steps)
     if event.outcome == "failed":
         text = f"Message {message.id} was not delivered to {agent.name}: {event.detail}"
-        _alert(router, tx, event, agent, "failed_delivery", text)
+        _alert(
+            router,
+            tx,
+            event,
+            agent,
+            "failed_delivery",
+            f"{text} Dismiss this with `backline queue cancel {message.id}`.",
+        )
         notify_agent(router, tx, message.sender, text)
     advance(router, tx, agent.id)
 

@@ -7,7 +7,7 @@ from sqlmodel import select
 
 from services.router.context import Router
 from services.router.directory import calling_agent, named_agent
-from services.router.messages import waiting_for
+from services.router.messages import shown_outcome, waiting_for
 from services.router.queue import BY_ID, OWNER, Draft, enqueue
 from services.router.tables import WAITING, Agent, Message
 from shared.contracts.base import Call
@@ -43,7 +43,7 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
         return Receipt(id=draft.id, outcome="stored", condition=seen.condition, to=agent.name)
     return Receipt(
         id=draft.id,
-        outcome="held" if agent.held_by else "stored",
+        outcome=shown_outcome(agent, "stored"),
         condition=waiting_for(agent, draft.id, agent.condition),
         to=agent.name,
     )

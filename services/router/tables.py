@@ -1,6 +1,7 @@
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
+Step = tuple[float, str, str | None]
 WAITING = sa.text("finished_at IS NULL")
 
 
@@ -25,7 +26,7 @@ class Agent(RouterTable, table=True):
     host_id: str
     dir: str
     runtime: str
-    repo: str | None
+    repo: str | None  # Empty when the owner has said that it owns none.
     watches: list[str] = Field(sa_type=sa.JSON)
     inbox_only: bool
     launch_id: str | None
@@ -60,7 +61,7 @@ class Message(RouterTable, table=True):
     outcome: str
     detail: str | None
     attempt: int
-    steps: list[tuple[float, str, str | None]] = Field(sa_type=sa.JSON)
+    steps: list[Step] = Field(sa_type=sa.JSON)
     created_at: float
     expires_in: float | None
     expires_at: float | None

@@ -86,9 +86,9 @@ def _state(seen: Observation, settings: Settings) -> _State:
         if not reading.box:
             return _State("unknown", "No hook ended the turn, and the screen is still and not recognised.")
 
-    reason, detail = (
-        (signal.reason, signal.detail) if signal and hook == "blocked" else (reading.reason, reading.detail)
-    )
+    reason, detail = reading.reason, reading.detail
+    if signal and (hook == "blocked" or signal.event == "Stop"):  # After Stop, an "error" is only the reply's words.
+        reason, detail = signal.reason, signal.detail
     blocked_for = seen.signal_age if signal else seen.quiet_for
     if reason == "quota" or (reason == "provider" and blocked_for < settings.timing_provider_retry_seconds):
         return _State("blocked", "The last turn ended with this error.", reason, detail)

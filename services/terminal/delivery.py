@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from services.terminal import journal, showing, transcripts
@@ -25,6 +26,7 @@ Verdict = tuple[Result, str]
 BY_HOOK = "The runtime's hook reported the prompt."
 # A large paste takes the runtime longer to read, draw and submit.
 CHARACTERS_A_SECOND = 20_000
+KEYLESS_SECONDS = 10
 
 
 class _AlreadyMade(Exception):
@@ -39,6 +41,8 @@ class Delivery:
     text: str
     staged_at: float | None = None
     """Set once the journal has the attempt."""
+    keyless: bool = False
+    """It goes past a draft by the runtime's own channel, and the input box is not touched."""
     steps: list[tuple[str, float]] = field(default_factory=list)
     reported: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -56,6 +60,8 @@ class Delivery:
             elif limit and len(self.text) > limit:
                 await self._stage()
                 verdict = ("failed", f"{self.watcher.runtime.name} takes at most {limit:,} characters in a prompt.")
+            elif self.keyless:
+                verdict = await self._push()
             elif self.watcher.runtime.pasted:
                 verdict = await self._paste()
             else:
@@ -89,6 +95,30 @@ class Delivery:
         self._note("pasted")
         return await self._confirm()
 
+    async def _push(self) -> Verdict | None:
+        watcher, transcript = self.watcher, Path(self.watcher.transcript or "")
+        if send := await asyncio.to_thread(watcher.runtime.keyless, transcript, watcher.senses.signal, self.text):
+            await self._stage("pushed")
+            try:
+                await asyncio.to_thread(send)
+            except OSError:
+                await self._withdraw()
+            else:
+                return await self._confirm_push()
+        watcher.no_keyless_for = self.message_id
+        return None
+
+    async def _confirm_push(self) -> Verdict:
+        """The runtime takes it when it is next idle, so only idle time counts."""
+        left = KEYLESS_SECONDS + self.watcher.terminal.settings.timing_confirm_timeout_seconds
+        while left > 0:
+            await wait_for(self.reported, ENTER_AGAIN_SECONDS)
+            if verdict := await self._evidence(read_transcript=True):
+                return verdict
+            _, seen = await self.watcher.look()
+            left -= ENTER_AGAIN_SECONDS * (seen.reading.kind not in ("busy", "dialog"))
+        return "uncertain", "It was handed to the runtime, past a draft, but the prompt was never reported."
+
     async def _show(self) -> Verdict:
         await self._stage()
         snapshot, _ = await self.watcher.look()
@@ -102,9 +132,11 @@ class Delivery:
         await self.watcher.look()  # A new tmux server would have neither the pane nor the buffer.
         if not self.watcher.runtime.pasted:
             return await self._see_shown()
+        if self.keyless:
+            return await self._confirm_push()
         if await self.watcher.pane.has_buffer(self._buffer):
             return await self._withdraw()
-        return await self._confirm()
+        return await self._confirm(keyed=await self.watcher.pane.visited_since(self.staged_at or 0))
 
     async def _after_death(self) -> Verdict | None:
         if not self.staged_at:
@@ -115,9 +147,9 @@ class Delivery:
             return await self._withdraw()
         return "uncertain", "The agent ended before it reported the prompt."
 
-    async def _confirm(self) -> Verdict:
+    async def _confirm(self, keyed: bool = False) -> Verdict:
         watcher = self.watcher
-        keys = Keys(watcher.pane, watcher.pace, Pasted(self.text, watcher.runtime.placeholder), self._note)
+        keys = Keys(watcher.pane, watcher.pace, Pasted(self.text, watcher.runtime.is_placeholder), self._note, keyed)
         patience = watcher.terminal.settings.timing_confirm_timeout_seconds + len(self.text) / CHARACTERS_A_SECOND
         began, pause, next_transcript = time.monotonic(), 0.001, ENTER_AGAIN_SECONDS
         while not await wait_for(self.reported, pause):
@@ -158,19 +190,19 @@ class Delivery:
             await asyncio.sleep(0.02)
         return "uncertain", "It did not appear in the shell's pane."
 
-    async def _stage(self) -> None:
+    async def _stage(self, phase: journal.Phase = "staged") -> None:
         launch, now = self.watcher.launch, time.time()
         row = {"number": self.number, "agent_id": launch.agent_id, "launch_id": launch.id, "text": self.text}
 
         def stage(tx: Transaction) -> bool:
             if not (blocked := journal.blocks(tx, self.message_id, self.number)):
-                tx.put(Attempt, self.message_id, phase="staged", staged_at=now, **row)
+                tx.put(Attempt, self.message_id, phase=phase, staged_at=now, **row)
             return blocked
 
         if await self._record(stage):
             raise _AlreadyMade
         self.staged_at = now
-        self.steps.append(("staged", now))
+        self.steps.append((phase, now))
 
     async def _withdraw(self) -> Verdict | None:
         # In this order: with the buffer gone first, a crash would look like a paste.

@@ -10,8 +10,9 @@ from services.terminal.tables import Attempt
 from shared.contracts.terminal import Result, Settled
 from shared.database import Transaction
 
-Phase = Literal["staged", "pasted", "submitted", "withdrawn"]
-UNSETTLED = select(Attempt).where(col(Attempt.phase).in_(["staged", "pasted", "submitted"]))
+Phase = Literal["pushed", "staged", "pasted", "submitted", "withdrawn"]
+CLOSED = ("withdrawn", "delivered", "shown", "failed", "uncertain")
+UNSETTLED = select(Attempt).where(col(Attempt.phase).not_in(CLOSED))
 
 
 def blocks(tx: Transaction, message_id: str, number: int) -> bool:

@@ -22,7 +22,7 @@ class Pace:
 
 
 class Keys:
-    def __init__(self, pane: Pane, pace: Pace, pasted: Pasted, note: Callable[[Phase], None]) -> None:
+    def __init__(self, pane: Pane, pace: Pace, pasted: Pasted, note: Callable[[Phase], None], keyed: bool) -> None:
         self.entered_at: float | None = None
         self.trouble = "The pasted text never appeared in the input box."
         """Why the message is unconfirmed, if it stays so."""
@@ -32,7 +32,9 @@ class Keys:
         self._note = note
         self._began = self._typed_at = time.monotonic()
         self._mixed_since: float | None = None
-        self._may_erase = False
+        self._may_erase = self._left_the_box = False
+        self._keyed = keyed
+        """A person may have pressed a key since the paste."""
 
     def mixed_for(self) -> float:
         return 0 if self._mixed_since is None else time.monotonic() - self._mixed_since
@@ -42,16 +44,19 @@ class Keys:
         held = self._pasted.in_box(box) if box else "part"
         # After an Enter, other text may be a new draft: the evidence is then still worth waiting for.
         self._mixed_since = (self._mixed_since or now) if held == "mixed" and not self.entered_at else None
-        # A key since the paste may be out of sight in a box that has scrolled.
-        keyed = seen.key_age is not None and seen.key_age < now - self._began
-        if held == "mixed" or (held == "end" and keyed):
+        self._keyed |= seen.key_age is not None and seen.key_age < now - self._began
+        self._left_the_box |= bool(self.entered_at and box and box.empty)
+        if self._left_the_box:
+            return
+        # A placeholder, a scrolled box or a symbol that is not compared could hide what a person did.
+        if held == "mixed" or (held in ("all", "end") and self._keyed):
             self.trouble = "Other text may be in the input box with it, so the box was left alone."
         elif seen.reading.kind == "dialog":
             self.trouble = "A dialog opened after the paste, and was left alone."
         elif box and held != "part" and seen.reading.kind == "prompt" and self._undisturbed(snapshot, seen):
             if not box.on_new_line:
                 await self._enter(snapshot, now)
-            elif self._may_erase and not keyed and await self._pane.press("BSpace", snapshot.screen):
+            elif self._may_erase and not self._keyed and await self._pane.press("BSpace", snapshot.screen):
                 # Our Enter came too soon after the text, and was taken as a line break.
                 self._may_erase, self._typed_at, self._pace.before_enter = False, now, SLOW_ENTER_SECONDS
 

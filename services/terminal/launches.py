@@ -1,6 +1,7 @@
 """A launch from its start to its end, across restarts of this service."""
 
 import asyncio
+import logging
 import shutil
 import time
 from contextlib import suppress
@@ -24,6 +25,7 @@ from shared.errors import Conflict, TryLater
 from shared.service import Topic
 from shared.waiting import wait_for
 
+log = logging.getLogger(__name__)
 topic = Topic[Terminal]()
 
 
@@ -31,7 +33,7 @@ topic = Topic[Terminal]()
 async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> Nothing:
     private = terminal.settings.tmux_server == "private"
     socket = str(terminal.places.tmux_socket) if private else sessions.default_socket()
-    token = secrets.new_token()
+    token = secrets.new_token(secrets.AGENT_PREFIX)
 
     def record(tx: Transaction) -> Launch:
         if tx.first(select(Launch).where(Launch.agent_id == request.agent_id)):
@@ -61,20 +63,26 @@ async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> No
 async def end(terminal: Terminal, request: contract.End, call: Call) -> Nothing:
     if watcher := terminal.watchers.get(request.launch_id):
         watcher.asked_to_end = True
-        if watcher.delivery:  # A moment's wait keeps it from becoming uncertain.
-            await wait_for(watcher.delivery.reported, 3)
-        with suppress(PaneGone, TryLater):
-            await watcher.look()  # A pane id means another pane once its server has been replaced.
-            await asyncio.to_thread(sessions.close, watcher.pane.control.socket, watcher.pane.id)
-        watcher.wake()
-        if not await wait_for(watcher.ended, 10):
-            watcher.asked_to_end = False
-            raise TryLater("tmux did not close the pane; run `backline doctor`.")
+        try:
+            await _close(watcher)
+        finally:
+            watcher.asked_to_end = watcher.ended.is_set()
     else:
         ended = contract.Ended(**dict(request), asked=True, detail="It was stopped.", at=time.time())
         await terminal.database.run(lambda tx: terminal.outbox.add(tx, ended))
     await _router_has_heard(terminal)
     return Nothing()
+
+
+async def _close(watcher: Watcher) -> None:
+    if watcher.delivery:  # A moment's wait keeps it from becoming uncertain.
+        await wait_for(watcher.delivery.reported, 3)
+    with suppress(PaneGone):
+        await watcher.look()  # A pane id means another pane once its server has been replaced.
+        await asyncio.to_thread(sessions.close, watcher.pane.control.socket, watcher.pane.id)
+    watcher.wake()
+    if not await wait_for(watcher.ended, 10):
+        raise TryLater("tmux did not close the pane; run `backline doctor`.")
 
 
 @topic.handles(contract.RENAME)
@@ -95,7 +103,12 @@ async def recover(terminal: Terminal) -> None:
             watcher = _watch(terminal, found)
             if attempt := unsettled.get(row.id):
                 watcher.delivery = Delivery(
-                    watcher, attempt.message_id, attempt.number, attempt.text or "", attempt.staged_at
+                    watcher,
+                    attempt.message_id,
+                    attempt.number,
+                    attempt.text or "",
+                    attempt.staged_at,
+                    keyless=attempt.phase == "pushed",
                 )
     started = contract.HostStarted(host_id=terminal.host_id, name=terminal.config.name)
     await terminal.database.run(lambda tx: terminal.outbox.add(tx, started))
@@ -143,6 +156,9 @@ async def _watch_to_the_end(terminal: Terminal, watcher: Watcher) -> None:
             break
         except TryLater:
             await asyncio.sleep(0.25)
+        except Exception:
+            log.exception("Reporting an agent's end failed")
+            await asyncio.sleep(5)
     del terminal.watchers[watcher.launch.id]
     watcher.ended.set()
 

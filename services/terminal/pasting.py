@@ -1,6 +1,7 @@
 """What is pasted, and how it is recognised afterwards."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -32,15 +33,18 @@ def opening_id(prompt: str) -> str | None:
 @dataclass(frozen=True)
 class Pasted:
     text: str
-    placeholder: re.Pattern[str] | None
+    is_placeholder: Callable[[str, str], bool]
 
     @cached_property
     def _print(self) -> str:
         return fingerprint(self.text[-SHOWN_CHARACTERS:])
 
-    def in_box(self, box: Box) -> Literal["all", "end", "part", "mixed"]:
-        """`end`: only its end is visible. `part`: nothing foreign, but not all of it yet."""
-        if self.placeholder and self.placeholder.fullmatch(" ".join(box.text.split())):
+    def in_box(self, box: Box) -> Literal["exact", "all", "end", "part", "mixed"]:
+        """`all`: as far as can be seen. `end`: only its end shows. `part`: nothing foreign, but not all of it."""
+        words = box.text.split()
+        if len(self.text) < SHOWN_CHARACTERS and "".join(words) == "".join(self.text.split()):
+            return "exact"
+        if self.is_placeholder(" ".join(words), self.text):
             return "all"
         shown = fingerprint(box.text)
         if shown == self._print:

@@ -103,4 +103,5 @@ def last_text(rows: Sequence[str], count: int) -> list[str]:
 
 def fingerprint(text: str) -> str:
     """The part of a text that looks the same after a CLI has wrapped and drawn it."""
-    return _UNRELIABLE.sub("", unicodedata.normalize("NFKD", text))
+    # Marks go first as well, since normalising a run of them takes quadratic time.
+    return _UNRELIABLE.sub("", unicodedata.normalize("NFKD", _UNRELIABLE.sub("", text)))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import time
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -45,6 +46,7 @@ class Watcher:
         self.offer: Offer | None = None
         self.fence = (0, 0)
         self.delivery: Delivery | None = None
+        self.no_keyless_for: str | None = None
         self.asked_to_end = False
         self.ended = asyncio.Event()
         self.looked_at = 0.0
@@ -104,15 +106,21 @@ class Watcher:
         if not self.delivery:
             _, seen = await self.look()
             self._report()
-            if not (self.offer and self.is_ready()):
+            offer, now = self.offer, time.time()
+            # An expired offer is left for the router to take back.
+            if not offer or (offer.expires_at or math.inf) <= now or not (self.is_ready() or self._may_push(offer)):
                 return self._next_look(seen)
-            text = compose(self.offer.envelope, self.offer.text, time.time() - self.offer.created_at)
-            self.delivery = Delivery(self, self.offer.message_id, self.offer.attempt, text)
+            text = compose(offer.envelope, offer.text, now - offer.created_at)
+            self.delivery = Delivery(self, offer.message_id, offer.attempt, text, keyless=not self.is_ready())
         settled = await self.delivery.run()
         if settled and self.offer and self.offer.message_id == self.delivery.message_id:
             self.offer = self.offer if self.offer.attempt > self.delivery.number else None
         self.delivery = None
         return 0 if settled else 0.05
+
+    def _may_push(self, offer: Offer) -> bool:
+        typing = self._assessment.status.condition == "human_typing" and not self.asked_to_end
+        return typing and offer.priority and bool(self.transcript) and self.no_keyless_for != offer.message_id
 
     async def look(self) -> tuple[Snapshot, Observation]:
         if self._exited or not await self.server_lives():

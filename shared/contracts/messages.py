@@ -6,8 +6,7 @@ from pydantic_core import PydanticCustomError
 
 from shared.contracts.agents import SELF, Condition, Name
 from shared.contracts.base import Model, Operation, Page, Paged, Request
-
-MAX_TEXT_BYTES = 1024 * 1024
+from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 Outcome = Literal[
     "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed"
@@ -18,7 +17,7 @@ MessageId = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=Tru
 
 def _within_limit(text: str) -> str:
     if len(text.encode()) > MAX_TEXT_BYTES:
-        raise PydanticCustomError("too_large", "A message holds 1 MiB at most; save it to a file and send the path")
+        raise PydanticCustomError("too_large", TEXT_TOO_LARGE)
     return text
 
 

@@ -33,6 +33,7 @@ class Settings(Model):
     messages_max_queue_depth: int = Field(
         10_000, ge=1, le=1_000_000, description="How many messages may wait for one agent."
     )
+    retention_days: float = Field(30, gt=0, le=36500, description="How long finished messages and events are kept.")
     timing_confirm_timeout_seconds: float = Field(
         15, ge=0.5, le=3600, description="How long a paste may go unconfirmed before it is uncertain."
     )

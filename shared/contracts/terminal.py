@@ -59,6 +59,7 @@ class Offer(Fenced):
     text: str
     priority: bool
     created_at: float
+    expires_at: float | None
 
 
 class Released(Model):

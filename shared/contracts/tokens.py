@@ -1,5 +1,5 @@
 from shared.contracts.agents import OneAgent
-from shared.contracts.base import Event, Model, Operation
+from shared.contracts.base import Event, Model, Operation, Request
 
 
 class TokenGranted(Event):
@@ -21,6 +21,15 @@ class IssuedToken(Model):
     token: str
 
 
+class Digest(Request):
+    digest: str
+
+
+class Identity(Model):
+    agent_id: str | None
+
+
+IDENTIFY = Operation("identify", "gateway", Digest, Identity, "Whose token has this digest.")
 ISSUE_TOKEN = Operation(
     "issue_token", "gateway", OneAgent, IssuedToken,
     "Issue a token that acts as this agent until the agent is forgotten.",

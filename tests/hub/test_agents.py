@@ -113,3 +113,12 @@ def test_the_default_tmux_server_can_be_chosen(hub):
     app = hub.agent()
     assert app.socket.startswith(hub.environment["TMUX_TMPDIR"]) and app.socket.endswith("/default")
     app.deliver("hello")
+
+
+def test_under_systemd_the_tmux_server_gets_a_scope_of_its_own(new_hub):
+    stand_in = new_hub.root / "bin" / "systemd-run"
+    stand_in.write_text('#!/bin/sh\necho "$@" >> "$0.calls"\nwhile [ "${1#--}" != "$1" ]; do shift; done\nexec "$@"\n')
+    stand_in.chmod(0o755)
+    new_hub.environment["INVOCATION_ID"] = "1"
+    new_hub.start().agent().deliver("hello")
+    assert "--user --scope --quiet --collect tmux" in stand_in.with_suffix(".calls").read_text()

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.faults import CRASHES
 from tests.support.hub import BACKLINE
+from tests.support.person import attached
 from tests.support.waiting import eventually
 
 
@@ -146,3 +147,47 @@ def test_the_tmux_server_dies_and_a_new_one_reuses_pane_ids(hub):
     web.deliver("for web")
     assert web.bodies() == ["for web"]
     assert hub.message(waiting)["condition"] == "offline"
+
+
+@pytest.mark.parametrize("text", ["short", "a\nb\nc\nd\ne"], ids=["short", "as many lines"])
+def test_a_persons_own_paste_is_not_taken_for_ours_after_a_crash(new_hub, text):
+    hub = new_hub.start()
+    hub.set("timing.confirm_timeout_seconds", 1)
+    app = hub.agent()
+    with attached(app) as press:
+        hub.kill()
+        hub.start("after_pasting")
+        with suppress(httpx.TransportError):
+            app.send(text, key="k")
+        wait_for_death(hub)
+        eventually(lambda: app.events("paste"))
+        press("\x15\x1b[200~my\rown\rprivate\rlong\rdraft\x1b[201~")
+        eventually(lambda: len(app.events("paste")) == 2)
+    hub.start()
+    hub.until(app.tell(text, key="k"), outcome="uncertain")
+    assert app.submitted() == []
+
+
+def test_a_message_that_expired_while_the_hub_was_down_is_not_delivered(hub):
+    app = hub.agent()
+    app.hold()
+    brief = app.tell("only now", expires=60)
+    hub.kill()
+    app.release()
+    hub.start("clock_ahead")
+    hub.until(brief, outcome="expired")
+    app.until(waiting=0)
+    assert [body.split()[0] for body in app.bodies()] == ["%%hold", "Expired"]
+
+
+def test_priority_still_goes_first_after_the_terminal_was_away(hub_apart):
+    hub = hub_apart
+    app = hub.agent()
+    app.hold()
+    normal = app.tell("normal")
+    hub.kill("terminal")
+    app.tell("urgent", priority=True)
+    app.release()
+    hub.start()
+    hub.until(normal, outcome="delivered")
+    assert app.bodies() == ["%%hold", "urgent", "normal"]

@@ -165,3 +165,19 @@ def test_lists_are_paged(hub):
     assert collect("/api/agents/app/inbox") == sent[3:] + sent[:3]
     assert collect("/api/agents", "name") == ["app", "web"]
     assert hub.api.get("/api/messages?after=x").status_code == 422
+
+
+def test_a_message_may_have_dashes(hub):
+    app = hub.agent(inbox_only=True)
+    hub.run("tell", "app", "- first item\n- second")
+    hub.run("tell", "app", "try", "ls", "-h")
+    assert "no option --prority" in hub.refusal("tell", "app", "--prority", "hello")
+    assert [item["text"].split("] ")[1] for item in app.inbox()] == ["- first item\n- second", "try ls -h"]
+
+
+def test_only_finished_messages_are_pruned(hub):
+    app, box = hub.agent(), hub.agent("box", inbox_only=True)
+    waiting, finished = box.tell("kept"), app.deliver("old")
+    hub.set("retention.days", 1e-9)
+    eventually(lambda: hub.api.get(f"/api/messages/{finished}").status_code == 404)
+    assert [item["id"] for item in box.inbox()] == [waiting]

@@ -146,3 +146,16 @@ def test_mcp_tools_act_as_the_caller(hub):
     assert eventually(app.submitted) == [f"[via:backline from:web id:{sent}] by tool "]
     assert call("inbox", name="app")["isError"]
     assert "The nearest" in call("tell", to="ap", text="x")["content"][0]["text"]
+
+
+def test_an_agents_token_cannot_start_a_hub_as_its_owner(hub):
+    token = hub.agent(inbox_only=True).token()
+    hub.kill()
+    assert "only the owner" in hub.refusal("up", environment={"BACKLINE_TOKEN": token})
+
+
+def test_a_service_on_its_own_is_guarded_too(hub_apart):
+    url = (hub_apart.home_of("router") / "run" / "router.url").read_text()
+    assert httpx.get(f"{url}/health", trust_env=False).status_code == 200
+    assert httpx.get(f"{url}/metrics", trust_env=False).status_code == 401
+    assert "backline_calls_total" in hub_apart.api.get(f"{url}/metrics").text

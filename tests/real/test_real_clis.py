@@ -163,3 +163,23 @@ def test_the_largest_messages(real_hub, model):
         assert body(eventually(lambda: model.prompts(agent.name), within=60)[0]) == text  # noqa: B023
     assert "at most" in real_hub.until(codex.tell("x" * 2**20), outcome="failed", within=60)["detail"]
     assert eventually(real_hub.alerts)[0]["kind"] == "failed_delivery"
+
+
+@each_runtime
+def test_priority_gets_past_a_draft_without_touching_it(real_hub, model, runtime):
+    agent = start(real_hub, runtime)
+    agent.deliver("first")
+    agent.until(condition="ready")
+    agent.type("my draft")
+    agent.until(condition="human_typing")
+    normal, urgent = agent.tell("normal"), agent.tell("!touch urgent\nnow", priority=True)
+    real_hub.until(urgent, outcome="delivered", within=60)
+    eventually(lambda: urgent in json.dumps(model.last_request[runtime]))
+    agent.until(state="idle", condition="human_typing")
+    assert re.search(r"[❯›]\smy draft\s*\n─", agent.screen())
+    assert real_hub.message(normal)["outcome"] == "stored"
+    agent.press("C-u")
+    real_hub.until(normal, outcome="delivered")
+    eventually(lambda: normal in model.prompts(runtime)[-1])
+    assert [urgent in prompt for prompt in model.prompts(runtime)] == [False, True, False]
+    assert list(agent.folder.iterdir()) == []

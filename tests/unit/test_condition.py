@@ -12,6 +12,7 @@ from shared.contracts.settings import Settings
 SETTINGS = Settings.model_validate({})
 EMPTY, DRAFT = Box("", empty=True), Box("draft", empty=False)
 PROMPT, DIALOG = Reading("prompt", EMPTY), Reading("dialog", reason="question")
+FAILED = replace(PROMPT, reason="provider", turn_ended=True)
 STOP, SUBMIT = Signal("Stop", "idle"), Signal("UserPromptSubmit", "busy")
 ASK = Signal("PermissionRequest", "waiting_for_human", "permission")
 AT_REST = Observation(PROMPT, STOP, signal_age=5, quiet_for=5, empty_for=5, launch_age=500)
@@ -46,8 +47,9 @@ CASES = {
     "dialog with no hook": ({"reading": DIALOG}, ("waiting_for_human", "question", "waiting_for_human")),
     "dialog answered": ({"signal": ASK, "reading": Reading("busy", EMPTY)}, WORKING),
     "quota": ({"signal": Signal("x", "blocked", "quota"), "signal_age": 9999}, ("blocked", "quota", "agent_working")),
-    "provider": ({"reading": replace(PROMPT, reason="provider")}, ("blocked", "provider", "agent_working")),
-    "provider, later": ({"reading": replace(PROMPT, reason="provider"), "signal_age": 301}, READY),
+    "provider": ({"signal": SUBMIT, "reading": FAILED}, ("blocked", "provider", "agent_working")),
+    "provider, later": ({"signal": SUBMIT, "reading": FAILED, "signal_age": 301}, READY),
+    "a reply that reads like an error": ({"reading": FAILED}, READY),
     "draft": ({"reading": Reading("prompt", DRAFT), "priority": True}, ("idle", None, "human_typing")),
     "recent key": ({"key_age": 1.9}, ("idle", None, "human_typing")),
     "older key": ({"key_age": 2.1}, READY),

@@ -9,7 +9,7 @@ from services.terminal.runtimes import runtimes
 from services.terminal.screen import Box
 
 ENVELOPE = "[via:backline from:app id:k3f9x2]"
-PASTED = Pasted(f"{ENVELOPE} run the tests ", runtimes()["claude"].placeholder)
+PASTED = Pasted(f"{ENVELOPE} run the tests ", runtimes()["claude"].is_placeholder)
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,9 @@ def test_only_an_opening_envelope_is_evidence():
 @pytest.mark.parametrize(
     ("shown", "height", "expected"),
     [
-        (f"{ENVELOPE} run\n  the tests", 2, "all"),
-        ("[Pasted text #3 +4 lines]", 1, "all"),
+        (f"{ENVELOPE} run\n  the tests", 2, "exact"),
+        (f"{ENVELOPE} run the tests 👍", 1, "all"),
+        ("[Pasted text #3]", 1, "mixed"),
         ("", 1, "part"),
         ("[via:backline fr", 1, "part"),
         ("the tests", 1, "part"),
@@ -46,8 +47,20 @@ def test_what_the_box_holds(shown, height, expected):
 
 @given(st.text(), st.integers(10, 200), st.characters(min_codepoint=33, max_codepoint=126), st.data())
 def test_any_wrapping_matches_and_any_added_key_does_not(text, width, key, data):
-    pasted = Pasted(compose(ENVELOPE, text, 0), None)
+    pasted = Pasted(compose(ENVELOPE, text, 0), lambda *_: False)
     shown = "\n  ".join(textwrap.wrap(pasted.text, width))
     at = data.draw(st.integers(0, len(shown)))
-    assert pasted.in_box(Box(shown, False, 5)) == "all"
+    assert pasted.in_box(Box(shown, False, 5)) == "exact"
     assert pasted.in_box(Box(shown[:at] + key + shown[at:], False, 5)) == "mixed"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "ours", "theirs"),
+    [
+        ("claude", "[Pasted text #3 +4 lines]", "[Pasted text #3 +5 lines]"),
+        ("codex", "[Pasted Content 1500 chars]", "[Pasted Content 1501 chars]"),
+    ],
+)
+def test_a_placeholder_must_fit_our_text(runtime, ours, theirs):
+    pasted = Pasted("x" * 1496 + "\n" * 4, runtimes()[runtime].is_placeholder)
+    assert [pasted.in_box(Box(shown, False)) for shown in (ours, theirs, f"{ours}x")] == ["all", "mixed", "mixed"]

@@ -1,6 +1,6 @@
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -56,8 +56,6 @@ class Runtime(ABC):
     """How to get its program."""
     pasted: bool = True
     """False: a message is printed in the pane, and never enters the program."""
-    placeholder: re.Pattern[str] | None = None
-    """What the input box shows in place of a long paste."""
     max_characters: int | None = None
     warm_up: float = 0.2
     """How long its first prompt must stand before it takes input."""
@@ -70,6 +68,17 @@ class Runtime(ABC):
 
     @abstractmethod
     def read(self, screen: Screen) -> Reading: ...
+
+    def is_placeholder(self, shown: str, text: str) -> bool:
+        """Whether the input box would show this in place of that pasted text."""
+        return False
+
+    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
+        """A way to submit this text with no keys, if there is one now. Both steps block: use a thread.
+
+        The way raises OSError only if it has sent nothing.
+        """
+        return None
 
     def signal(self, payload: Payload) -> Signal | None:
         return None

@@ -3,7 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, find_dialog
@@ -36,6 +39,7 @@ _SPINNER = re.compile(r"[·✢✳✶✻✽*] \S[^…]{0,60}…")
 _ENDED = re.compile(r"[∷⎿●] (Interrupted|API Error|Credit balance|You.ve hit your|.{0,30}limit reached)")
 _QUOTA = re.compile(r"(?i)credit balance|usage limit|hit your|limit reached")
 _PROVIDER = re.compile(r"API Error.*(\b429\b|\b5\d\d\b|capacity)")
+_PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
 _WRAPPER = re.compile(r"\s*<pasted_content[^>]*>")
 _ASKS: dict[str, Reason] = {"AskUserQuestion": "question", "ExitPlanMode": "plan"}
 
@@ -48,10 +52,21 @@ def _unwrapped(prompt: str) -> str:
     return prompt[wrapper.end() :] if (wrapper := _WRAPPER.match(prompt)) else prompt
 
 
+def _home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def _write_to(path: str, line: bytes) -> None:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(5)
+        connection.connect(path)
+        with suppress(OSError):  # It may have arrived all the same.
+            connection.sendall(line)
+
+
 class Claude(Runtime):
     name = "claude"
     install = "npm install -g @anthropic-ai/claude-code"
-    placeholder = re.compile(r"\[Pasted text #\d+( \+\d+ lines?)?\]")
     warm_up = 0.5  # Any sooner, and it loses about half of the Enters.
 
     def command(self, setup: Setup) -> list[str]:
@@ -70,6 +85,21 @@ class Claude(Runtime):
         if not _ENDED.match(last):
             return Reading("prompt", layout.box)
         return Reading("prompt", layout.box, _failure(last), last[2:], turn_ended=True)
+
+    def is_placeholder(self, shown: str, text: str) -> bool:
+        folded, breaks = _PLACEHOLDER.fullmatch(shown), text.count("\n")
+        # It measures in UTF-16, with a tab as four spaces.
+        long = breaks > 0 or len(text.replace("\t", "    ").encode("utf-16-le")) > 2 * 800
+        return bool(folded and long and int(folded[1] or 0) == breaks)
+
+    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
+        """Its inbox socket. The model is told that the text came from another session."""
+        line = json.dumps({"type": "user", "message": {"role": "user", "content": text}}).encode() + b"\n"
+        for file in (_home() / "sessions").glob("*.json"):
+            with suppress(OSError, ValueError, KeyError):
+                if (session := json.loads(file.read_text()))["sessionId"] == transcript.stem:
+                    return partial(_write_to, session["messagingSocketPath"], line)
+        return None
 
     def signal(self, payload: Payload) -> Signal | None:
         event = payload.get("hook_event_name")
@@ -101,8 +131,7 @@ class Claude(Runtime):
         return _unwrapped(str(payload.get("prompt")))
 
     def transcripts(self, folder: str) -> Iterable[Path]:
-        home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-        return (home / "projects").glob(re.sub(r"[^a-zA-Z0-9]", "-", folder)[:200] + "*/*.jsonl")
+        return (_home() / "projects").glob(re.sub(r"[^a-zA-Z0-9]", "-", folder)[:200] + "*/*.jsonl")
 
     def recorded_prompts(self, entry: Payload) -> Iterable[str]:
         match entry:

@@ -3,13 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+import subprocess
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, find_dialog
 from services.terminal.screen import Screen, find_box, last_entry, last_text
 from shared.contracts.agents import Reason
+from shared.secrets import without_secrets
 
 # Each hook, with the timeout that Codex gives it.
 HOOKS = {
@@ -28,6 +31,7 @@ DIALOGS: list[tuple[str, Reason, str]] = [
     (r"Would you like to (run|make|grant)|MCP server to run tool", "permission", "A tool waits for permission."),
     (r"(?i)enter (to )?(confirm|continue|select|submit)|esc (to )?(back|cancel|skip)", "question", "A dialog is open."),
 ]
+MAX_ARGUMENT_BYTES = 100_000
 _ENTRY = re.compile(r"\S")
 _SPINNER = re.compile(r"[•◦] .*\(\d[\dhms ]* • esc to interrupt\)")
 _BUSY_TITLE = re.compile(r"[⠁-⣿] ")
@@ -51,7 +55,6 @@ def _trust(event: str, command: str, timeout: int) -> str:
 class Codex(Runtime):
     name = "codex"
     install = "npm install -g @openai/codex"
-    placeholder = re.compile(r"\[Pasted Content \d+ chars\]( #\d+)?")
     max_characters = 1 << 20
     warm_up = 0.5  # It looks idle for a moment before it turns busy to start its MCP servers.
 
@@ -81,6 +84,25 @@ class Codex(Runtime):
             return Reading("prompt", layout.box)
         reason: Reason | None = "quota" if _QUOTA.search(last) else "provider" if _PROVIDER.search(last) else None
         return Reading("prompt", layout.box, reason, last[2:], turn_ended=True)
+
+    def is_placeholder(self, shown: str, text: str) -> bool:
+        return bool(re.fullmatch(rf"\[Pasted Content {len(text)} chars\]( #\d+)?", shown))
+
+    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
+        """`codex queue`, which a session picks up within ten seconds, but not after an Esc."""
+        if not signal or signal.event != "Stop" or len(text.encode()) > MAX_ARGUMENT_BYTES:
+            return None
+        command = [self.program(), "queue", "--thread", transcript.stem[-36:], f"--message={text}"]
+
+        def queue() -> None:
+            with suppress(subprocess.TimeoutExpired):  # It may have been queued all the same.
+                done = subprocess.run(
+                    command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, env=without_secrets()
+                )
+                if done.returncode > 0:
+                    raise OSError("codex queue failed")
+
+        return queue
 
     def signal(self, payload: Payload) -> Signal | None:
         match event := payload.get("hook_event_name"):

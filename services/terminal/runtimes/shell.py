@@ -25,7 +25,7 @@ class Shell(Runtime):
         if not any(screen.rows):
             return Reading("starting")
         # A prompt with none of the usual signs counts as empty, which is safe: printing alters no draft.
-        row = screen.rows[screen.cursor_y]
+        row = screen.rows[screen.cursor_y][: screen.cursor_x]  # Beyond the cursor there may be a right-hand prompt.
         draft = row[prompt.end() :].strip() if (prompt := _PROMPT.match(row)) else ""
         return Reading("prompt", Box(draft, empty=not draft))
 

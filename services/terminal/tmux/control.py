@@ -1,8 +1,12 @@
 """One long-lived control-mode client per tmux server. It spares a process for every read and paste."""
 
 import asyncio
+import os
+import subprocess
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from prometheus_client import Counter
@@ -27,6 +31,18 @@ class TmuxAway(TryLater):
 
 def quote(text: str) -> str:
     return "'" + text.replace("'", "'\\''") + "'"
+
+
+@cache
+def _outside_our_unit() -> list[str]:
+    """Stopping a systemd unit ends all that it started, so the tmux server needs a scope of its own."""
+    if "INVOCATION_ID" in os.environ:
+        for manager in (["--user"], ["--no-ask-password"]):
+            scope = ["systemd-run", *manager, "--scope", "--quiet", "--collect"]
+            with suppress(OSError, subprocess.SubprocessError):
+                subprocess.run([*scope, "true"], capture_output=True, timeout=5, check=True)
+                return scope
+    return []
 
 
 class Control:
@@ -86,10 +102,12 @@ class Control:
             environment = secrets.without_secrets()
             environment.pop("TMUX", None)
             # The client needs a session. This one goes when the client does, and an empty server with it.
+            command = [*await asyncio.to_thread(_outside_our_unit), "tmux", "-u", "-S", self.socket]
+            command += ["-f", str(self._config_file)] if self._config_file else []
+            command += f"-C new-session -s _backline-{new_id()[:4]} -n hub -f no-output cat".split()
+            command += [";", "set-option", "destroy-unattached", "on"]
             process = await asyncio.create_subprocess_exec(
-                *("tmux", "-u", "-S", self.socket, *(("-f", str(self._config_file)) if self._config_file else ())),
-                *("-C", "new-session", "-s", f"_backline-{new_id()[:4]}", "-n", "hub", "-f", "no-output", "cat"),
-                *(";", "set-option", "destroy-unattached", "on"),
+                *command,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,

@@ -88,6 +88,13 @@ class Pane:
             output_age=_age(activity),
         )
 
+    async def visited_since(self, moment: float) -> bool:
+        """Whether a person may have attached or typed since then, even one who has left again."""
+        stamps = "#{session_last_attached} #{session_activity}"
+        ((line,),) = await self.control.run(f"display-message -p -t {self.id} {quote(stamps)}")
+        attached, _, active = line.partition(" ")
+        return attached not in ("", "0") and int(active) + 1 > moment
+
     async def recent_text(self, history: int) -> list[str]:
         with suppress(TmuxRefused):
             return (await self.control.run(f"capture-pane -p -J -S -{history} -t {self.id}"))[0]

@@ -1,17 +1,20 @@
-"""Every request passes here first: its Host and Origin, then its token."""
+"""Every HTTP request to any service passes here first: its Host and Origin, then its token."""
 
 import base64
 import binascii
 from contextlib import suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from services.gateway.context import Gateway
-from services.gateway.tokens import identify
 from shared.errors import NotAllowed, Problem, SignInNeeded
 from shared.http import problem_response
+from shared.secrets import digest
+
+if TYPE_CHECKING:
+    from shared.service import Service
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OPEN_PATHS = ("/health",)
@@ -20,9 +23,9 @@ BROWSER_PATHS = ("/docs", "/openapi.json")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+    def __init__(self, app: ASGIApp, service: "Service") -> None:
         self._app = app
-        self._gateway = gateway
+        self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -30,7 +33,7 @@ class Guard:
             try:
                 self._check_site(headers)
                 if scope["path"] not in OPEN_PATHS:
-                    scope["call"] = await identify(self._gateway, _token(headers, for_browser))
+                    scope["call"] = await self._service.identify(digest(_token(headers, for_browser)))
             except Problem as problem:
                 response = await problem_response(None, problem)
                 if for_browser and problem.status == 401:
@@ -40,7 +43,7 @@ class Guard:
         await self._app(scope, receive, send)
 
     def _check_site(self, headers: Headers) -> None:
-        named = self._gateway.settings.gateway_allowed_hosts
+        named = self._service.settings.gateway_allowed_hosts
         host = headers.get("host", "").lower()
         if _host_name(f"//{host}") not in (*LOOPBACK, *named):
             raise NotAllowed("This Host is not the hub's; add a proxy's name to gateway.allowed_hosts.")
