@@ -39,7 +39,7 @@ def run(measure, subject, **options):
     except Exception as error:
         error.add_note(f"The logs of {subject.name} are in {root}")
         raise
-    shutil.rmtree(root, ignore_errors=True)
+    shutil.rmtree(root)
     print(f"{measure.__name__}, {subject.name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
     return figures
 

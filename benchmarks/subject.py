@@ -84,16 +84,18 @@ class Subject(ABC):
         self.process.wait(30)
 
     def crash(self):
-        for process in self.processes():
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        _kill(self.processes())
         self.process.wait(30)
 
     def close(self):
         if self.process and self.process.poll() is None:
             self.crash()
         for path in self.tmux_sockets():
-            subprocess.run(["tmux", "-S", path, "kill-server"], capture_output=True)
+            # After `kill-server`, Claude Code would spend the start of the next measurement on its exit.
+            found = subprocess.run(["tmux", "-S", path, "display-message", "-p", "#{pid}"], capture_output=True)
+            if found.returncode == 0:
+                server = psutil.Process(int(found.stdout))
+                _kill([*server.children(recursive=True), server])
 
     def tmux_sockets(self):
         return {path for path in (self.root / "tmux").rglob("*") if path.is_socket()}
@@ -165,3 +167,9 @@ class Subject(ABC):
         """Start a turn that lasts until the agent is released."""
         self.send(agent.name, "%%hold")
         eventually(lambda: self.inspect(agent.name)["state"] == "busy")
+
+
+def _kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
