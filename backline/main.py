@@ -1,38 +1,30 @@
 """The `backline` command. Every run imports these modules, so each loads heavy libraries only when used."""
 
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from backline.commands import agents, hub, messages, owner
-from backline.commands.common import group
 from shared.errors import Problem
 
-app = group("Run terminal AI agents as one team, and deliver messages to them safely.", completion=True)
-for module in (messages, agents, hub, owner):
-    app.add_typer(module.commands)
+
+class InTheOrderGiven(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"backline {version('backline')}")
-        raise typer.Exit
-
-
-@app.callback()
-def options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+@click.group(
+    cls=InTheOrderGiven,
+    commands=[*agents.COMMANDS, *messages.COMMANDS, *hub.COMMANDS, *owner.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="backline", message="backline %(version)s")
+def backline() -> None:
+    """Run terminal AI agents as one team, and deliver messages to them safely."""
 
 
 def main() -> None:
     try:
-        app(prog_name="backline")
+        backline(prog_name="backline")
     except Problem as problem:
         sys.exit(f"backline: {problem}")

@@ -2,24 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import AgentName, AsJson, group, listing, report, table, wrapped
+from backline.commands.common import agent_argument, json_option, listing, report, table, wrapped
 from shared.errors import Conflict, Invalid
 
-commands = group()
-agent = group("Start, stop, inspect and change agents.")
-commands.add_typer(agent, name="agent")
+agent = click.Group("agent", help="Start, stop, inspect and change agents.")
 
-Folder = Annotated[str | None, typer.Option("--dir", metavar="D", help="The agent's folder.")]
-Runtime = Annotated[str | None, typer.Option(metavar="R", help="Such as claude, codex or shell.")]
-InboxOnly = Annotated[
-    bool | None, typer.Option("--inbox-only/--no-inbox-only", help="No session: it reads `backline inbox`.")
-]
+folder_option = click.option("--dir", "folder", metavar="D", type=click.Path(), help="The agent's folder.")
+runtime_option = click.option("--runtime", metavar="R", help="Such as claude, codex or shell.")
+inbox_only_option = click.option(
+    "--inbox-only/--no-inbox-only", default=None, help="No session: it reads `backline inbox`."
+)
 
 
 def _path(name: str) -> str:
@@ -70,8 +67,9 @@ def _table(agents: list[Json]) -> str:
     return table([("AGENT", "RUNTIME", "STATE", "DELIVERY", "WAITING", "PROJECT"), *rows])
 
 
-@commands.command()
-def status(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
     """Show every agent, and what needs you."""
     agents, alerts = client.every_item("/api/agents"), client.every_item("/api/alerts")
     needs = [alert["text"] for alert in alerts]
@@ -81,14 +79,16 @@ def status(as_json: AsJson = False) -> None:
 
 
 @agent.command()
-def start(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, the folder's name.")] = None,
-    folder: Folder = None,
-    runtime: Runtime = None,
-    inbox_only: InboxOnly = None,
-    as_json: AsJson = False,
-) -> None:
-    """Start an agent in this folder, or a known one from anywhere."""
+@click.argument("name", required=False)
+@folder_option
+@runtime_option
+@inbox_only_option
+@json_option
+def start(name: str | None, folder: str | None, runtime: str | None, inbox_only: bool | None, as_json: bool) -> None:
+    """Start an agent in this folder, or a known one from anywhere.
+
+    NAME is the folder's name by default.
+    """
     started = client.call(
         "POST",
         "/api/agents",
@@ -106,14 +106,17 @@ def start(
 
 
 @agent.command()
-def stop(name: AgentName, as_json: AsJson = False) -> None:
+@agent_argument
+@json_option
+def stop(name: str, as_json: bool) -> None:
     """End an agent's session. Its messages keep waiting."""
     stopped = client.call("POST", f"{_path(name)}/stop")
     report(as_json, stopped, f"{stopped['name']}: stopped")
 
 
 @agent.command()
-def attach(name: AgentName) -> None:
+@agent_argument
+def attach(name: str) -> None:
     """Open an agent's terminal. Leave it running with Ctrl-b, then d."""
     found = client.call("GET", _path(name))
     if not found["pane"]:
@@ -129,14 +132,17 @@ def attach(name: AgentName) -> None:
 
 
 @agent.command("list")
-def list_agents(as_json: AsJson = False) -> None:
+@json_option
+def list_agents(as_json: bool) -> None:
     """List the agents."""
     agents = client.every_item("/api/agents")
     report(as_json, listing(agents), _table(agents))
 
 
 @agent.command()
-def inspect(name: AgentName, as_json: AsJson = False) -> None:
+@agent_argument
+@json_option
+def inspect(name: str, as_json: bool) -> None:
     """Show an agent's state, and the evidence for it."""
     found = client.call("GET", _path(name))
     shown = {**found, "watches": ", ".join(found["watches"])}
@@ -148,29 +154,25 @@ def inspect(name: AgentName, as_json: AsJson = False) -> None:
 
 
 @agent.command("set")
-def set_agent(
-    name: AgentName,
-    rename: Annotated[str | None, typer.Option("--name", metavar="NEW", help="It keeps its queue.")] = None,
-    folder: Folder = None,
-    runtime: Runtime = None,
-    repo: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="The repository it owns; '' for none.")] = None,
-    inbox_only: InboxOnly = None,
-    as_json: AsJson = False,
-) -> None:
+@agent_argument
+@click.option("--name", "rename", metavar="NEW", help="Rename it. It keeps its queue.")
+@folder_option
+@runtime_option
+@click.option("--repo", metavar="OWNER/NAME", help="The repository it owns; '' for none.")
+@inbox_only_option
+@json_option
+def set_agent(name: str, folder: str | None, as_json: bool, **changes: str | bool | None) -> None:
     """Change an agent's name, folder, runtime or repository."""
-    changed = client.call(
-        "PATCH", _path(name), rename=rename, dir=_absolute(folder), runtime=runtime, repo=repo, inbox_only=inbox_only
-    )
+    changed = client.call("PATCH", _path(name), retry_for=0, dir=_absolute(folder), **changes)
     report(as_json, changed, _table([changed]))
 
 
 @agent.command()
-def watch(
-    words: Annotated[list[str], typer.Argument(metavar="[NAME] REPO...", help="An agent may leave its name out.")],
-    remove: Annotated[bool, typer.Option("--remove", help="Stop watching them.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Have an agent watch other repositories."""
+@click.argument("words", metavar="[NAME] REPO...", nargs=-1, required=True)
+@click.option("--remove", is_flag=True, help="Stop watching them.")
+@json_option
+def watch(words: tuple[str, ...], remove: bool, as_json: bool) -> None:
+    """Have an agent watch other repositories. An agent may leave its own name out."""
     name, *repos = ["@me", *words] if "/" in words[0] else words
     if not repos:
         raise Invalid(f"Name a repository too: `backline agent watch {name} OWNER/NAME`.")
@@ -179,7 +181,12 @@ def watch(
 
 
 @agent.command()
-def forget(name: AgentName, as_json: AsJson = False) -> None:
+@agent_argument
+@json_option
+def forget(name: str, as_json: bool) -> None:
     """Remove a stopped agent, and cancel what waits for it."""
     gone = client.call("DELETE", _path(name))
     report(as_json, gone, f"{gone['name']}: forgotten; waiting messages cancelled: {gone['cancelled']}")
+
+
+COMMANDS = [status, agent]

@@ -2,15 +2,14 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from backline import client
 from backline.client import Json
 from shared.errors import Problem
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 WAITS = {
     "offline": "it is not running",
@@ -26,26 +25,14 @@ WAITS = {
 }
 
 
-def group(help: str | None = None, completion: bool = False) -> typer.Typer:
-    # Rich's help and tracebacks would take longer to load than the command takes to run.
-    return typer.Typer(
-        help=help,
-        no_args_is_help=True,
-        add_completion=completion,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-
-
-def _agent_names(incomplete: str) -> list[str]:
+def _agent_names(context: click.Context, parameter: click.Parameter, incomplete: str) -> list[str]:
     try:
         return [agent["name"] for agent in client.every_item("/api/agents") if agent["name"].startswith(incomplete)]
     except Problem:
         return []
 
 
-AgentName = Annotated[str, typer.Argument(metavar="NAME", autocompletion=_agent_names)]
+agent_argument = click.argument("name", shell_complete=_agent_names)
 
 
 def report(as_json: bool, data: object, text: str) -> None:

@@ -1,22 +1,17 @@
 """up, down and doctor."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from backline.commands.common import AsJson, group, listing, report, table
+from backline.commands.common import json_option, listing, report, table
 from backline.commands.owner import owners_config
 from shared.config import Config
 
-commands = group()
 
-
-@commands.command()
-def up(
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Run in the background.")] = False,
-    only: Annotated[list[str] | None, typer.Option(metavar="SERVICE", help="Run one service, or nats.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option("--detach", "-d", is_flag=True, help="Run in the background.")
+@click.option("--only", metavar="SERVICE", multiple=True, help="Run one service, or nats.")
+@json_option
+def up(detach: bool, only: tuple[str, ...], as_json: bool) -> None:
     """Start the hub."""
     from backline.hub.start import start
 
@@ -24,11 +19,12 @@ def up(
         what = ", ".join(only) if only else "Backline"
         report(as_json, {"url": url}, f"{what} is running at {url}")
 
-    start(owners_config(), only or [], detach, announce)
+    start(owners_config(), list(only), detach, announce)
 
 
-@commands.command()
-def down(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def down(as_json: bool) -> None:
     """Stop the hub. Agents keep running."""
     from backline.hub.locks import stop_all
 
@@ -36,8 +32,9 @@ def down(as_json: AsJson = False) -> None:
     report(as_json, {"stopped": stopped}, "Stopped. Agents keep running." if stopped else "The hub was not running.")
 
 
-@commands.command()
-def doctor(as_json: AsJson = False) -> None:
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
     """Check the set-up, and name each fix."""
     from backline.hub.checks import run_checks
 
@@ -48,4 +45,7 @@ def doctor(as_json: AsJson = False) -> None:
         rows += [("", "", check["fix"])] if check["fix"] else []
     report(as_json, listing(checks), table(rows))
     if not all(check["ok"] for check in checks):
-        raise typer.Exit(1)
+        raise SystemExit(1)
+
+
+COMMANDS = [up, down, doctor]

@@ -3,28 +3,21 @@
 import os
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
 
-import typer
+import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import WAITS, AgentName, AsJson, group, listing, report, table
+from backline.commands.common import WAITS, agent_argument, json_option, listing, report, table
 from shared.errors import Invalid, Problem, TooLarge, TryLater
 from shared.ids import new_id
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
-commands = group()
-inbox = group("Read and acknowledge the messages that wait for an agent.")
-queue = group("List, cancel and resend waiting messages.")
-commands.add_typer(inbox, name="inbox", no_args_is_help=False)
-commands.add_typer(queue, name="queue", no_args_is_help=False)
-
-MessageIds = Annotated[list[str], typer.Argument(metavar="ID...")]
-Whose = Annotated[
-    str, typer.Option("--agent", metavar="NAME", help="Whose inbox; by default your own.", show_default=False)
-]
+ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
+id_argument = click.argument("message_id", metavar="ID")
+whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by default your own.")
 
 RETRY_SECONDS = 4
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -38,10 +31,10 @@ def parse_duration(text: str) -> float:
     return sum(float(amount) * _UNITS[unit[0]] for amount, unit in re.findall(_SPAN, spelled))
 
 
-def _text(words: list[str]) -> str:
+def _text(words: tuple[str, ...]) -> str:
     if len(words) > 1 and (option := next((word for word in words if word.startswith("--")), None)):
         raise Invalid(f"`tell` has no option {option}; if it is part of the message, put the message in quotes.")
-    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1) if words == ["-"] else os.fsencode(" ".join(words))
+    data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1) if words == ("-",) else os.fsencode(" ".join(words))
     if len(data) > MAX_TEXT_BYTES:
         raise TooLarge(TEXT_TOO_LARGE)
     try:
@@ -62,16 +55,15 @@ def _describe(message: Json) -> str:
 
 
 # A message may well start with a dash, or mention `-h`.
-@commands.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
-def tell(
-    name: AgentName,
-    text: Annotated[list[str], typer.Argument(metavar="TEXT|-", help="The message, or - for standard input.")],
-    priority: Annotated[bool, typer.Option("--priority", help="Go to the head of the queue.")] = False,
-    expires: Annotated[str | None, typer.Option(metavar="TIME", help="Give up after, say, 10m.")] = None,
-    key: Annotated[str | None, typer.Option(help="A repeat with this key is dropped.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Send a message to an agent."""
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@agent_argument
+@click.argument("text", metavar="TEXT|-", nargs=-1, required=True)
+@click.option("--priority", is_flag=True, help="Go to the head of the queue.")
+@click.option("--expires", metavar="TIME", help="Give up after, say, 10m.")
+@click.option("--key", help="A repeat with this key is dropped.")
+@json_option
+def tell(name: str, text: tuple[str, ...], priority: bool, expires: str | None, key: str | None, as_json: bool) -> None:
+    """Send a message to an agent. With -, it is read from standard input."""
     key = key or new_id()
     fields = {
         "to": name,
@@ -89,23 +81,23 @@ def tell(
             receipt = {field: latest[field] for field in receipt}
     report(as_json, receipt, _describe(receipt))
     if receipt["outcome"] == "failed":
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
-def _acknowledge(agent: str, ids: list[str]) -> list[Json]:
+def _acknowledge(agent: str, ids: Sequence[str]) -> list[Json]:
     path = f"/api/agents/{segment(agent)}/inbox/ack"
     batches = (ids[start : start + 1000] for start in range(0, len(ids), 1000))
     return [item for batch in batches for item in client.call("POST", path, ids=batch)["items"]]
 
 
-@inbox.callback(invoke_without_command=True)
-def read_inbox(
-    context: typer.Context,
-    agent: Whose = "@me",
-    ack: Annotated[bool, typer.Option("--ack", help="Acknowledge what is printed.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    context.obj = agent
+@click.group(invoke_without_command=True)
+@whose_option
+@click.option("--ack", is_flag=True, help="Acknowledge what is printed.")
+@json_option
+@click.pass_context
+def inbox(context: click.Context, agent: str | None, ack: bool, as_json: bool) -> None:
+    """Read and acknowledge the messages that wait for an agent."""
+    context.obj = agent = agent or "@me"
     if context.invoked_subcommand:
         return
     items = client.every_item(f"/api/agents/{segment(agent)}/inbox")
@@ -116,20 +108,29 @@ def read_inbox(
 
 
 @inbox.command()
-def ack(context: typer.Context, ids: MessageIds, agent: Whose = "", as_json: AsJson = False) -> None:
+@ids_argument
+@whose_option
+@json_option
+@click.pass_context
+def ack(context: click.Context, ids: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Mark messages as read, so that they are not pasted. It also ends the hold of an uncertain one."""
     items = _acknowledge(agent or context.obj, ids)
     report(as_json, listing(items), "\n".join(map(_describe, items)))
 
 
-@queue.callback(invoke_without_command=True)
-def queue_default(context: typer.Context, as_json: AsJson = False) -> None:
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def queue(context: click.Context, as_json: bool) -> None:
+    """List, cancel and resend waiting messages."""
     if not context.invoked_subcommand:
-        list_queue(None, as_json)
+        context.invoke(list_queue, name=None, as_json=as_json)
 
 
 @queue.command("list")
-def list_queue(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None, as_json: AsJson = False) -> None:
+@click.argument("name", required=False)
+@json_option
+def list_queue(name: str | None, as_json: bool) -> None:
     """List waiting messages, and what each waits for."""
     items = client.every_item("/api/messages", to=name, limit=1000)
     rows = [
@@ -148,7 +149,9 @@ def list_queue(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = N
 
 
 @queue.command()
-def cancel(ids: MessageIds, as_json: AsJson = False) -> None:
+@ids_argument
+@json_option
+def cancel(ids: tuple[str, ...], as_json: bool) -> None:
     """Take messages out of the queue."""
     items, refusals = [], []
     for message_id in ids:
@@ -163,14 +166,18 @@ def cancel(ids: MessageIds, as_json: AsJson = False) -> None:
 
 
 @queue.command()
-def resend(message_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+@id_argument
+@json_option
+def resend(message_id: str, as_json: bool) -> None:
     """Paste an uncertain message again, and end the hold."""
     message = client.call("POST", f"/api/messages/{segment(message_id)}/resend")
     report(as_json, message, _describe(message))
 
 
-@commands.command()
-def trace(message_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
+@click.command()
+@id_argument
+@json_option
+def trace(message_id: str, as_json: bool) -> None:
     """Show each step of one message."""
     from datetime import datetime
 
@@ -182,3 +189,6 @@ def trace(message_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJ
         clock = at.astimezone().isoformat(" ", "milliseconds")[:23]
         rows.append((clock, f"+{(at - began).total_seconds():.3f} s", step["step"], step["detail"]))
     report(as_json, message, f"{_describe(message)}\n«{message['preview']}»\n\n{table(rows)}")
+
+
+COMMANDS = [tell, inbox, queue, trace]

@@ -1,25 +1,19 @@
-"""config, secrets and token."""
+"""config, secrets, token and completion."""
 
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import AsJson, group, listing, report, table, wrapped
+from backline.commands.common import json_option, listing, report, table, wrapped
 from shared import secrets
 from shared.config import Config
 from shared.errors import Invalid, NotAllowed, NotFound
 
-commands = group()
-config = group("List and change settings.")
-secret_files = group("Store the secrets of outside services.")
-commands.add_typer(config, name="config")
-commands.add_typer(secret_files, name="secrets")
-
-Key = Annotated[str, typer.Argument(metavar="KEY")]
+config = click.Group("config", help="List and change settings.")
+secret_files = click.Group("secrets", help="Store the secrets of outside services.")
 
 
 def owners_config() -> Config:
@@ -41,7 +35,8 @@ def _assignment(setting: Json) -> str:
 
 
 @config.command("list")
-def list_settings(as_json: AsJson = False) -> None:
+@json_option
+def list_settings(as_json: bool) -> None:
     """List every setting."""
     items = client.every_item("/api/settings")
     lines = (f"{_assignment(each)}\n{wrapped(each['description'], '    ')}" for each in items)
@@ -49,33 +44,44 @@ def list_settings(as_json: AsJson = False) -> None:
 
 
 @config.command("get")
-def get_setting(key: Key, as_json: AsJson = False) -> None:
+@click.argument("key")
+@json_option
+def get_setting(key: str, as_json: bool) -> None:
     """Print a setting's value."""
     setting = client.call("GET", f"/api/settings/{segment(key)}")
     report(as_json, setting, _spelled(setting["value"]))
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
-def set_setting(key: Key, value: Annotated[str, typer.Argument(metavar="VALUE")], as_json: AsJson = False) -> None:
+@click.argument("key")
+@click.argument("value")
+@json_option
+def set_setting(key: str, value: str, as_json: bool) -> None:
     """Change a setting. It applies at once."""
     setting = client.call("PUT", f"/api/settings/{segment(key)}", value=value)
     report(as_json, setting, _assignment(setting))
 
 
 @config.command("reset")
-def reset_setting(key: Key, as_json: AsJson = False) -> None:
+@click.argument("key")
+@json_option
+def reset_setting(key: str, as_json: bool) -> None:
     """Restore a setting's default."""
     setting = client.call("PUT", f"/api/settings/{segment(key)}")
     report(as_json, setting, _assignment(setting))
 
 
 @secret_files.command("set")
-def set_secret(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: AsJson = False) -> None:
-    """Store a secret. It is asked for, or read from standard input, so it stays out of shell history."""
+@click.argument("name")
+@json_option
+def set_secret(name: str, as_json: bool) -> None:
+    """Store a secret.
+
+    It is asked for, or read from standard input, so it stays out of shell history."""
     home, name = owners_config(), name.strip().upper().replace("-", "_")
     if name not in secrets.OUTSIDE_SECRETS:
         raise Invalid(f"That is not a secret's name; use one of {', '.join(secrets.OUTSIDE_SECRETS)}.")
-    value = (typer.prompt(name, hide_input=True) if sys.stdin.isatty() else sys.stdin.read(65536)).strip(
+    value = (click.prompt(name, hide_input=True) if sys.stdin.isatty() else sys.stdin.read(65536)).strip(
         "\ufeff \t\r\n"
     )
     if not value:
@@ -85,18 +91,18 @@ def set_secret(name: Annotated[str, typer.Argument(metavar="NAME")], as_json: As
 
 
 @secret_files.command("list")
-def list_secrets(as_json: AsJson = False) -> None:
+@json_option
+def list_secrets(as_json: bool) -> None:
     """Say which secrets are set."""
     home = owners_config()
     items: list[Json] = [{"name": name, "set": bool(secrets.read(home, name))} for name in secrets.OUTSIDE_SECRETS]
     report(as_json, listing(items), table([(each["name"], "set" if each["set"] else "not set") for each in items]))
 
 
-@commands.command()
-def token(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Issue a token for this agent.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@click.command()
+@click.option("--agent", metavar="NAME", help="Issue a token for this agent.")
+@json_option
+def token(agent: str | None, as_json: bool) -> None:
     """Print the owner's token, or issue an agent's."""
     home = owners_config()
     if agent is not None:
@@ -106,3 +112,19 @@ def token(
     else:
         raise NotFound(f"No hub has been started in {home.home}; run `backline up --detach`.")
     report(as_json, issued, issued["token"])
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script.
+
+    Load it from the shell's start-up file, as in: eval "$(backline completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "backline", "_BACKLINE_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = [config, secret_files, token, completion]

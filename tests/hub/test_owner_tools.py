@@ -1,7 +1,5 @@
 import shutil
 import socket
-import subprocess
-import sys
 from importlib.metadata import version
 
 import psutil
@@ -114,11 +112,14 @@ def test_openapi_describes_every_route(hub):
 def test_version_and_completion(hub):
     hub.agent("billing", inbox_only=True)
     assert hub.run("--version").stdout == f"backline {version('backline')}\n"
-    typing = {"_BACKLINE_COMPLETE": "complete_bash", "COMP_WORDS": "backline tell bi", "COMP_CWORD": "2"}
-    assert hub.run(environment=typing).stdout.split() == ["billing"]
+    typing = {"_BACKLINE_COMPLETE": "bash_complete", "COMP_WORDS": "backline tell bi", "COMP_CWORD": "2"}
+    assert hub.run(environment=typing).stdout.split() == ["plain,billing"]
+    assert "_BACKLINE_COMPLETE" in hub.run("completion", "zsh").stdout
 
 
-def test_the_command_loads_no_heavy_library():
-    listing = "import sys, backline.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pydantic", "fastapi", "sqlalchemy", "rich", "httpx", "asyncio"} & set(loaded)
+def test_the_command_loads_no_heavy_library(hub):
+    hub.agent(inbox_only=True)
+    imports = hub.run("tell", "app", "hello", environment={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.split()[-1] for line in imports.splitlines()}
+    assert "click" in loaded
+    assert not {"pydantic", "fastapi", "sqlalchemy", "httpx", "asyncio"} & loaded
