@@ -7,7 +7,7 @@ from shared.contracts.agents import Condition, Reason, State, Status
 from shared.contracts.settings import Settings
 
 KEY_QUIET_SECONDS = 2
-STEADY_SECONDS = 0.01
+STEADY_SECONDS = 0.005
 # A hook runs before the screen is redrawn, so for this long it outranks a screen that disagrees.
 HOOK_LEAD_SECONDS = 1
 END_QUIET_SECONDS = 0.5

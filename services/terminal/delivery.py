@@ -45,6 +45,12 @@ class Delivery:
     """It goes past a draft by the runtime's own channel, and the input box is not touched."""
     steps: list[tuple[str, float]] = field(default_factory=list)
     reported: asyncio.Event = field(default_factory=asyncio.Event)
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def under_way(self) -> bool:
+        """Past the last look at the pane, or found in the journal."""
+        return bool(self.staged_at) and [step for step, _ in self.steps] != ["staged"]
 
     @property
     def _buffer(self) -> str:

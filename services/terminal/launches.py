@@ -76,7 +76,7 @@ async def end(terminal: Terminal, request: contract.End, call: Call) -> Nothing:
 
 async def _close(watcher: Watcher) -> None:
     if watcher.delivery:  # A moment's wait keeps it from becoming uncertain.
-        await wait_for(watcher.delivery.reported, 3)
+        await wait_for(watcher.delivery.over, 3)
     with suppress(PaneGone):
         await watcher.look()  # A pane id means another pane once its server has been replaced.
         await asyncio.to_thread(sessions.close, watcher.pane.control.socket, watcher.pane.id)

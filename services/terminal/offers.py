@@ -14,6 +14,7 @@ from shared.contracts.base import Call
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound
 from shared.service import PRUNE_ROWS, Topic
+from shared.waiting import wait_for
 
 topic = Topic[Terminal]()
 
@@ -37,9 +38,11 @@ async def offer(terminal: Terminal, request: contract.Offer, call: Call) -> Stat
 async def release(terminal: Terminal, request: contract.Fenced, call: Call) -> contract.Released:
     if watcher := terminal.watchers.get(request.launch_id):
         _check_fence(watcher, request)
-        if watcher.delivery and watcher.delivery.message_id == request.message_id:
-            return contract.Released(released=False)
         watcher.offer = None
+        delivery = watcher.delivery if watcher.delivery and watcher.delivery.message_id == request.message_id else None
+        # One that has not been pasted yet may still find the agent unready, and back out.
+        if delivery and (delivery.under_way or not await wait_for(delivery.over, 1)):
+            return contract.Released(released=False)
     pasted = await terminal.database.run(lambda tx: journal.blocks(tx, request.message_id, request.attempt))
     return contract.Released(released=not pasted)
 

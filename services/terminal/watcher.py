@@ -66,10 +66,10 @@ class Watcher:
 
     async def current_status(self) -> Status:
         """Looked at now. While our own text is in the box, that is not a person's draft."""
-        if self.delivery:
-            evidence = [f"Delivering {self.delivery.message_id}."]
+        if self.delivery and self.delivery.under_way:
             status = self._assessment.status
             ours = status.condition in ("human_typing", "settling")
+            evidence = [f"Delivering {self.delivery.message_id}."]
             return status.model_copy(update={"condition": "ready", "evidence": evidence}) if ours else status
         look = self._looks.next
         self.wake()
@@ -103,20 +103,30 @@ class Watcher:
     async def _step(self) -> float | None:
         """Look, deliver if possible, and say how long to wait when nothing else happens."""
         await self.read_spool()
+        # A paste begins with a look of its own, so an agent that was ready needs none here.
+        self.delivery = self.delivery or (self._begin() if self.is_ready() and self.runtime.pasted else None)
         if not self.delivery:
             _, seen = await self.look()
-            self._report()
-            offer, now = self.offer, time.time()
-            # An expired offer is left for the router to take back.
-            if not offer or (offer.expires_at or math.inf) <= now or not (self.is_ready() or self._may_push(offer)):
+            self.delivery = self._begin()
+            # Between queued turns it is as good as busy.
+            if not (self.delivery and self._reported and self._reported.state == "busy"):
+                self._report()
+            if not self.delivery:
                 return self._next_look(seen)
-            text = compose(offer.envelope, offer.text, now - offer.created_at)
-            self.delivery = Delivery(self, offer.message_id, offer.attempt, text, keyless=not self.is_ready())
         settled = await self.delivery.run()
         if settled and self.offer and self.offer.message_id == self.delivery.message_id:
             self.offer = self.offer if self.offer.attempt > self.delivery.number else None
+        self.delivery.over.set()
         self.delivery = None
         return 0 if settled else 0.05
+
+    def _begin(self) -> Delivery | None:
+        offer, now = self.offer, time.time()
+        # An expired offer is left for the router to take back.
+        if not offer or (offer.expires_at or math.inf) <= now or not (self.is_ready() or self._may_push(offer)):
+            return None
+        text = compose(offer.envelope, offer.text, now - offer.created_at)
+        return Delivery(self, offer.message_id, offer.attempt, text, keyless=not self.is_ready())
 
     def _may_push(self, offer: Offer) -> bool:
         typing = self._assessment.status.condition == "human_typing" and not self.asked_to_end
@@ -141,7 +151,7 @@ class Watcher:
     def _next_look(self, seen: Observation) -> float | None:
         condition = self._assessment.status.condition
         if condition == "settling":
-            return STEADY_SECONDS if time.monotonic() - (self._settling_since or 0) < BRIEF_SECONDS else 0.05
+            return STEADY_SECONDS + 0.001 if time.monotonic() - (self._settling_since or 0) < BRIEF_SECONDS else 0.05
         if self._assessment.provisional:
             return 0.05 if self._assessment.status.state == "starting" else 0.25
         if not self.offer:
