@@ -18,6 +18,7 @@ is_present() {
         ca-certificates) ! on_path apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
         nats-server) on_path nats-server || [ -x /usr/sbin/nats-server ] ;;
         nodejs) on_path node ;;
+        postgresql) on_path initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ;;
         python3-venv) on_path uv || [ -x .tools/uv/bin/uv ] || python3 -c 'import ensurepip' 2>/dev/null ;;
         *) on_path "$1" ;;
     esac

@@ -192,4 +192,4 @@ class Bus:
     async def _on_error(self, error: Exception) -> None:
         if (text := str(error) or type(error).__name__) != self._last_error:
             self._last_error = text
-            log.warning("NATS: %s", text, extra={"service": self.service})
+            log.warning("NATS: %s", text)

@@ -8,6 +8,8 @@ from pathlib import Path
 from shared.errors import Invalid
 
 SERVICES = ("gateway", "router", "terminal", "notify")
+# The router first, so that the others have heard all that its copy has sent. A paste journal stays on its host.
+BACKED_UP = ("router", "gateway", "notify")
 
 
 class Config:

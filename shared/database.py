@@ -5,16 +5,15 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlmodel import SQLModel
 from sqlmodel.sql.expression import SelectOfScalar
 
 from shared.errors import TryLater
-from shared.migrations import upgrade
+from shared.storage.base import Store, Superseded
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +30,11 @@ class Transaction:
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
+        self.wrote = False
         self.callbacks: list[Callable[[], object]] = []
 
-    def execute(self, statement: sa.Executable, **values: Any) -> sa.CursorResult[Any]:
+    def execute(self, statement: sa.Executable, **values: Any) -> sa.CursorResult[*tuple[Any, ...]]:
+        self.wrote |= statement.is_dml
         return self._connection.execute(statement, values)
 
     def first(self, query: SelectOfScalar[Row], **values: Any) -> Row | None:
@@ -86,31 +87,25 @@ Finished = tuple[Any, Exception | None, list[Callable[[], object]]]
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Path) -> None:
-        self._path = path
-        self._migrations = migrations
-        self._thread = ThreadPoolExecutor(1, f"{path.stem}-database")
+    def __init__(self, store: Store, on_superseded: Callable[[], None]) -> None:
+        self.store = store
+        self._on_superseded = on_superseded
+        self._thread = ThreadPoolExecutor(1, f"{store.folder.name}-database")
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
         self._pump: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._open)
-
-    def _open(self) -> None:
-        # Statements carry messages, so their values stay out of errors and logs.
-        engine = sa.create_engine(sa.URL.create("sqlite", database=str(self._path)), hide_parameters=True)
-        self._connection = engine.connect()
-        self._connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-        self._connection.exec_driver_sql("PRAGMA synchronous=FULL")
-        # Python's sqlite3 begins no transaction for DDL, and a migration must be all or nothing.
-        self._connection.exec_driver_sql("BEGIN")
-        upgrade(self._connection, self._migrations)
-        self._connection.commit()
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self.store.open)
+        except asyncio.CancelledError:
+            self.store.interrupt()
+            raise
 
     async def close(self) -> None:
+        self.store.interrupt()
         if self._pump:
             await self._pump
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._connection.invalidate)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self.store.close)
         self._thread.shutdown()
 
     def run(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
@@ -132,22 +127,29 @@ class Database:
                         callback()
                     except Exception:
                         log.exception("A step after a commit failed")
+                if isinstance(error, Superseded):
+                    self._on_superseded()
+                    error = TryLater("Another process has taken this service over; try again.")
                 if not done.cancelled():
                     done.set_exception(error) if error else done.set_result(result)
         self._pump = None
 
-    def _commit(self, batch: list[Work]) -> list[Finished]:
+    def _commit(self, batch: list[Work], again: bool = False) -> list[Finished]:
         try:
-            results: list[Finished] = []
-            for work in batch:
-                tx = Transaction(self._connection)
-                results.append((work(tx), None, tx.callbacks))
-            self._connection.commit()
-            return results
+            self.store.prepare()
+            transactions = [Transaction(self.store.connection) for _ in batch]
+            results = [work(tx) for work, tx in zip(batch, transactions, strict=True)]
+            self.store.commit(wrote=any(tx.wrote for tx in transactions))
+            return [(result, None, tx.callbacks) for result, tx in zip(results, transactions, strict=True)]
         except Exception as error:
-            self._connection.rollback()
-            if len(batch) > 1:
+            self.store.roll_back()
+            if isinstance(error, DBAPIError) and error.connection_invalidated and not again:
+                return self._commit(batch, again=True)  # The server may be back already.
+            if len(batch) > 1 and not isinstance(error, Superseded):
                 return [self._commit([work])[0] for work in batch]
             if isinstance(error, OperationalError):
-                error = TryLater(f"Nothing was stored: {error.orig}. Check the disk under {self._path.parent}.")
-            return [(None, error, [])]
+                said = str(error.orig).splitlines()[0]
+                error = TryLater(
+                    f"Nothing was stored: {said}. Check the database and the disk under {self.store.folder}."
+                )
+            return [(None, error, [])] * len(batch)

@@ -1,10 +1,16 @@
-"""One JSON object a line on standard error. Pass facts as `extra`."""
+"""One JSON object a line. Pass facts as `extra`."""
 
 import json
 import logging
 import re
 from asyncio import CancelledError
+from contextvars import ContextVar
 from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+SERVICE: ContextVar[str | None] = ContextVar("service", default=None)
+FILE_BYTES = 5_000_000
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
 _CREDENTIALS = re.compile(r"bla?_[0-9a-f]{48}|(?<=://)[^/@\s]+(?=@)")
@@ -15,6 +21,7 @@ class JsonLines(logging.Formatter):
         line = {
             "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
+            "service": SERVICE.get(),
             "logger": record.name,
             "message": record.getMessage(),
             **{name: value for name, value in vars(record).items() if name not in _STANDARD},
@@ -29,10 +36,13 @@ def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
     return not (record.exc_info and record.exc_info[0] is CancelledError)
 
 
-def configure() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines())
-    handler.addFilter(_is_not_a_cancellation)
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+def configure(file: Path, to_stderr: bool) -> None:
+    handlers: list[logging.Handler] = [RotatingFileHandler(file, maxBytes=FILE_BYTES, backupCount=1)]
+    handlers += [logging.StreamHandler()] if to_stderr else []
+    for handler in handlers:
+        handler.setFormatter(JsonLines())
+        handler.addFilter(_is_not_a_cancellation)
+    logging.raiseExceptions = False  # A full disk must not be reported once for every line.
+    logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     for package in ("backline", "services", "shared"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -6,38 +6,34 @@ remembers the last event it applied applies each once and in order, whatever NAT
 
 import asyncio
 import time
-from collections.abc import Iterator
 
 import sqlalchemy as sa
+from prometheus_client import Gauge
 
 from shared.bus import Bus, Spawn
+from shared.config import SERVICES
 from shared.contracts.base import Event
 from shared.contracts.hub import EventBatch, Posted, post_events
 from shared.database import Database, Transaction
 from shared.errors import Problem
 from shared.ids import new_id
+from shared.migrations import ROW_NUMBER
 from shared.waiting import Changes, wait_for
 
 BATCH = 200
+LAG = Gauge("backline_consumer_lag", "Events that their consumer has not committed.", ["source", "consumer"])
 
 metadata = sa.MetaData()
 OUTBOX = sa.Table(
     "outbox",
     metadata,
-    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("seq", ROW_NUMBER, primary_key=True),
     sa.Column("id", sa.String, nullable=False, unique=True),
     sa.Column("consumer", sa.String, nullable=False),
     sa.Column("kind", sa.String, nullable=False),
     sa.Column("data", sa.String, nullable=False),
 )
-APPLIED = sa.Table(
-    "applied",
-    metadata,
-    sa.Column("source", sa.String, primary_key=True),
-    sa.Column("event_id", sa.String, nullable=False),
-)
 _CONFIRMED = OUTBOX.delete().where(OUTBOX.c.id.in_(sa.bindparam("ids", expanding=True)))
-_LAST_APPLIED = sa.select(APPLIED.c.event_id).where(APPLIED.c.source == sa.bindparam("source"))
 
 
 class Outbox:
@@ -57,6 +53,10 @@ class Outbox:
         posted = Posted(id=new_id(), kind=type(event).__name__, data=event.model_dump_json())
         tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
         tx.after_commit(self._queue, event.consumer, posted)
+
+    def measure(self) -> None:
+        for consumer in SERVICES:
+            LAG.labels(self._source, consumer).set(len(self._unconfirmed.get(consumer, ())))
 
     async def drained(self, *consumers: str, within: float = 2) -> bool:
         """Wait, for a while, until these consumers have committed everything added so far."""
@@ -88,11 +88,3 @@ class Outbox:
     async def _post(self, consumer: str, batch: list[Posted]) -> None:
         await self._bus.call_raw(post_events(consumer), EventBatch(source=self._source, events=batch))
         await self._database.run(lambda tx: tx.execute(_CONFIRMED, ids=[event.id for event in batch]))
-
-
-def unapplied(tx: Transaction, batch: EventBatch) -> Iterator[Posted]:
-    """The consumer's half: the events of a batch that are new, noted as applied in this transaction."""
-    ids = [event.id for event in batch.events]
-    last = tx.execute(_LAST_APPLIED, source=batch.source).scalar()
-    tx.put(APPLIED, batch.source, event_id=ids[-1])
-    yield from batch.events[ids.index(last) + 1 if last in ids else 0 :]

@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from fastapi import FastAPI, Response
 from nats.aio.msg import Msg
@@ -18,62 +18,26 @@ from starlette.exceptions import HTTPException
 from shared import secrets
 from shared.bus import Bus
 from shared.config import Config
+from shared.consuming import Consuming
 from shared.contracts import hub
-from shared.contracts.base import AnyOperation, Call, Event, Nothing, Operation, Page, ReplyT, RequestT
+from shared.contracts.base import Call, Nothing
 from shared.contracts.settings import CHANGED, CURRENT_SETTINGS, Settings
 from shared.contracts.tokens import IDENTIFY, Digest
 from shared.database import Database, Transaction
 from shared.errors import Problem, TryLater
 from shared.guard import Guard
 from shared.http import problem_response
-from shared.outbox import Outbox, unapplied
+from shared.logs import SERVICE
+from shared.outbox import Outbox
+from shared.storage import chosen_store, refuse_a_switch
+from shared.topic import Pruner, Topic
+from shared.upkeep import upkeep
 from shared.waiting import Changes, wait_for
 
 log = logging.getLogger(__name__)
 CALLS = Counter("backline_calls", "Operations handled.", ["service", "operation", "status"])
 
-ServiceT = TypeVar("ServiceT", bound="Service")
-EventT = TypeVar("EventT", bound=Event)
-Handler = Callable[[ServiceT, RequestT, Call], Awaitable[ReplyT]]
-Consumer = Callable[[ServiceT, Transaction, EventT], None]
-Pruner = Callable[[Transaction, float], int]
-
-PRUNE_ROWS = 500
 PRUNE_SECONDS = 3600
-
-
-class Topic(Generic[ServiceT]):
-    """One module's handlers, as an APIRouter holds one module's routes."""
-
-    def __init__(self) -> None:
-        self.handlers: dict[str, tuple[AnyOperation, Handler[ServiceT, Any, Any]]] = {}
-        self.consumers: dict[str, tuple[type[Event], Consumer[ServiceT, Any]]] = {}
-        self.starters: list[Callable[[ServiceT], Awaitable[None]]] = []
-        self.pruners: list[Pruner] = []
-
-    def handles(
-        self, operation: Operation[RequestT, ReplyT]
-    ) -> Callable[[Handler[ServiceT, RequestT, ReplyT]], Handler[ServiceT, RequestT, ReplyT]]:
-        def register(handler: Handler[ServiceT, RequestT, ReplyT]) -> Handler[ServiceT, RequestT, ReplyT]:
-            self.handlers[operation.name] = (operation, handler)
-            return handler
-
-        return register
-
-    def consumes(self, event: type[EventT]) -> Callable[[Consumer[ServiceT, EventT]], Consumer[ServiceT, EventT]]:
-        def register(consumer: Consumer[ServiceT, EventT]) -> Consumer[ServiceT, EventT]:
-            self.consumers[event.__name__] = (event, consumer)
-            return consumer
-
-        return register
-
-    def at_start(self, starter: Callable[[ServiceT], Awaitable[None]]) -> None:
-        """Run once the database is open, before the service takes calls."""
-        self.starters.append(starter)
-
-    def prunes(self, pruner: Pruner) -> None:
-        """It deletes up to PRUNE_ROWS rows that are older than a time, and says how many."""
-        self.pruners.append(pruner)
 
 
 class Service:
@@ -87,20 +51,20 @@ class Service:
         self.failed = asyncio.Event()
         self.cleanup = AsyncExitStack()
         self.bus = Bus(self.name, self.spawn)
-        self.database = Database(
-            config.folder(self.name) / f"{self.name}.db", Path(inspect.getfile(type(self))).with_name("migrations")
-        )
+        migrations = Path(inspect.getfile(type(self))).with_name("migrations")
+        store = chosen_store(config, self.name, migrations, local=host_id is not None)
+        refuse_a_switch(store)
+        self.database = Database(store, on_superseded=self.failed.set)
+        self.consuming = Consuming(self.database, self._apply_event)
+        self.topics = topics = [upkeep(self.name), *topics]
         self.outbox = Outbox(f"{self.name}.{host_id or 'any'}", self.database, self.bus, self.spawn)
         self.app = self._create_app()
+        self.neighbours = [self]
+        """The services in this process. They share one set of metrics."""
         self._host_id = host_id
         self._settings_known = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._handlers: dict[str, tuple[AnyOperation, Handler[Any, Any, Any]]] = {
-            "ping": (hub.ping(self.name), Service._ping),
-            "checks": (hub.checks(self.name), Service._no_checks),
-            "events": (hub.post_events(self.name), Service._apply_events),
-            **{name: handler for topic in topics for name, handler in topic.handlers.items()},
-        }
+        self._handlers = {name: handler for topic in topics for name, handler in topic.handlers.items()}
         self._consumers = {kind: consumer for topic in topics for kind, consumer in topic.consumers.items()}
         self._starters = [starter for topic in topics for starter in topic.starters]
         self._pruners = [pruner for topic in topics for pruner in topic.pruners]
@@ -116,11 +80,17 @@ class Service:
             return Response('{"status":"ok"}', media_type="application/json")
 
         async def metrics(_: object) -> Response:
+            await asyncio.gather(*(service.measure() for service in self.neighbours))
             return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
         app.add_route("/health", health)
         app.add_route("/metrics", metrics)
         return app
+
+    async def measure(self) -> None:
+        self.outbox.measure()
+        for topic in self.topics:
+            await asyncio.gather(*map(self.database.run, topic.measurers))
 
     async def identify(self, digest: str) -> Call:
         return Call(agent_id=(await self.bus.call(IDENTIFY, Digest(digest=digest))).agent_id)
@@ -130,6 +100,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        SERVICE.set(self.name)
         async with self.cleanup:
             await self.database.open()
             self.cleanup.push_async_callback(self.database.close)
@@ -150,7 +121,7 @@ class Service:
                 await self.bus.serve_queries(self.answer, host)
             await self.bus.nats.flush()
             self.spawn(self._prune_forever())
-            log.info("ready", extra={"service": self.name})
+            log.info("ready")
             yield
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -163,7 +134,7 @@ class Service:
     def _forget_task(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("A background task failed", exc_info=error, extra={"service": self.name})
+            log.error("A background task failed", exc_info=error)
 
     async def _cancel_tasks(self) -> None:
         while self._tasks:
@@ -182,25 +153,14 @@ class Service:
             raise
         except Exception as error:
             status = 500
-            log.exception("%s failed", name, extra={"service": self.name})
+            log.exception("%s failed", name)
             raise Problem(f"The {self.name} service failed unexpectedly; its log has the cause.") from error
         finally:
             CALLS.labels(self.name, name, status).inc()
 
-    async def _ping(self, request: Nothing, call: Call) -> Nothing:
-        return Nothing()
-
-    async def _no_checks(self, request: Nothing, call: Call) -> Page[hub.Check]:
-        return Page(items=[])
-
-    async def _apply_events(self, batch: hub.EventBatch, call: Call) -> Nothing:
-        def apply(tx: Transaction) -> None:
-            for posted in unapplied(tx, batch):
-                event, consumer = self._consumers[posted.kind]
-                consumer(self, tx, event.model_validate_json(posted.data))
-
-        await self.database.run(apply)
-        return Nothing()
+    def _apply_event(self, tx: Transaction, posted: hub.Posted) -> None:
+        event, consumer = self._consumers[posted.kind]
+        consumer(self, tx, event.model_validate_json(posted.data))
 
     async def _prune_forever(self) -> None:
         """In small transactions, so that no delivery waits long behind one."""
@@ -225,7 +185,7 @@ class Service:
         try:
             self.use_settings(await self.bus.call(CURRENT_SETTINGS, Nothing()))
         except TryLater:
-            log.info("The router will send the settings when it starts", extra={"service": self.name})
+            log.info("The router will send the settings when it starts")
 
 
 def _prune(pruner: Pruner, before: float, tx: Transaction) -> int:

@@ -21,6 +21,7 @@ WAITS = {
     "settling": "it is about to be ready",
     "ready": "it is being delivered",
     "unknown": "its screen cannot be read",
+    "restored": "it came from a backup; resend or cancel it",
     "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
 }
 

@@ -33,12 +33,13 @@ def down(as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--retry", is_flag=True, help="First retry the events that were set aside.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(retry: bool, as_json: bool) -> None:
     """Check the set-up, and name each fix."""
     from backline.hub.checks import run_checks
 
-    checks = run_checks(Config())
+    checks = run_checks(Config(), retry)
     rows = []
     for check in checks:
         rows.append(("ok" if check["ok"] else "FIX", check["name"], check["detail"]))

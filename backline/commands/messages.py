@@ -16,7 +16,6 @@ from shared.ids import new_id
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
-id_argument = click.argument("message_id", metavar="ID")
 whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by default your own.")
 
 RETRY_SECONDS = 4
@@ -148,15 +147,11 @@ def list_queue(name: str | None, as_json: bool) -> None:
     report(as_json, listing(items), table([heading, *rows]) if rows else "Nothing waits.")
 
 
-@queue.command()
-@ids_argument
-@json_option
-def cancel(ids: tuple[str, ...], as_json: bool) -> None:
-    """Take messages out of the queue."""
+def _for_each(action: str, ids: Sequence[str], as_json: bool) -> None:
     items, refusals = [], []
     for message_id in ids:
         try:
-            items.append(client.call("POST", f"/api/messages/{segment(message_id)}/cancel"))
+            items.append(client.call("POST", f"/api/messages/{segment(message_id)}/{action}"))
         except Problem as problem:
             refusals.append(str(problem))
     if items:
@@ -166,16 +161,23 @@ def cancel(ids: tuple[str, ...], as_json: bool) -> None:
 
 
 @queue.command()
-@id_argument
+@ids_argument
 @json_option
-def resend(message_id: str, as_json: bool) -> None:
-    """Paste an uncertain message again, and end the hold."""
-    message = client.call("POST", f"/api/messages/{segment(message_id)}/resend")
-    report(as_json, message, _describe(message))
+def cancel(ids: tuple[str, ...], as_json: bool) -> None:
+    """Take messages out of the queue."""
+    _for_each("cancel", ids, as_json)
+
+
+@queue.command()
+@ids_argument
+@json_option
+def resend(ids: tuple[str, ...], as_json: bool) -> None:
+    """Put uncertain or restored messages back in the queue."""
+    _for_each("resend", ids, as_json)
 
 
 @click.command()
-@id_argument
+@click.argument("message_id", metavar="ID")
 @json_option
 def trace(message_id: str, as_json: bool) -> None:
     """Show each step of one message."""

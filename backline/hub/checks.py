@@ -15,7 +15,7 @@ def _check(name: str, detail: str, fix: str | None = None) -> Json:
     return {"name": name, "ok": fix is None, "detail": detail, "fix": fix}
 
 
-def run_checks(config: Config) -> list[Json]:
+def run_checks(config: Config, retry: bool) -> list[Json]:
     checks = []
     for name in programs.NEEDED:
         try:
@@ -25,7 +25,7 @@ def run_checks(config: Config) -> list[Json]:
     if config.home.is_dir() and not config.agent:
         checks += _home_checks(config)
     try:
-        reported = client.every_item("/api/doctor")
+        reported = (client.call("POST", "/api/doctor/retry") if retry else client.call("GET", "/api/doctor"))["items"]
     except Problem as problem:
         return [*checks, _check("hub", "not answering", str(problem))]
     return [*checks, _check("hub", config.url), *reported]

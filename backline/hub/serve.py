@@ -11,14 +11,13 @@ from importlib import import_module
 import uvicorn
 import uvloop
 
-from shared import logs
 from shared.config import Config
 from shared.errors import TryLater
+from shared.logs import SERVICE
 from shared.service import Service
 
 
 def serve(config: Config, names: list[str], listener: socket.socket, ready: Callable[[], None]) -> None:
-    logs.configure()
     # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
     uvloop.run(_serve(config, names, listener, ready))
@@ -32,14 +31,22 @@ async def _serve(config: Config, names: list[str], listener: socket.socket, read
     async with AsyncExitStack() as running:
         # The router goes first, as the others ask it for the settings.
         for service in sorted(services.values(), key=lambda service: not service.owns_settings):
-            await running.enter_async_context(service.running())
+            service.neighbours = list(services.values())
+            # In a task, so that a standby can be stopped while it waits.
+            starting = asyncio.create_task(running.enter_async_context(service.running()))
+            await asyncio.wait([starting, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+            if starting.cancel():
+                await asyncio.wait([starting])
+                return
+            starting.result()
         if front := services.get("gateway") or next(iter(services.values()), None):
+            SERVICE.set(front.name)
             running.push_async_callback((await _listen(front, listener)).shutdown)
         ready()
         endings = [stop, *(service.failed for service in services.values())]
         await asyncio.wait([asyncio.create_task(event.wait()) for event in endings], return_when="FIRST_COMPLETED")
         if not stop.is_set():
-            raise TryLater("NATS closed the connection for good; check its log and secret, then start again.")
+            raise TryLater("NATS closed the connection for good, or a standby took over; see `backline logs`.")
 
 
 async def _listen(service: Service, listener: socket.socket) -> uvicorn.Server:

@@ -6,15 +6,15 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 from backline.hub import locks, programs
 from backline.hub.nats_server import NatsServer, recorded_url
-from shared import secrets
+from shared import logs, secrets
 from shared.config import SERVICES, Config
 from shared.errors import Conflict, Invalid, Problem
 
 Announce = Callable[[str], None]
-LOG_BYTES = 10_000_000
 
 
 def start(config: Config, only: list[str], detach: bool, announce: Announce) -> None:
@@ -34,6 +34,8 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
     if "nats" not in parts:
         config.nats_url = config.nats_url or recorded_url(config)
     listener = _listen(config, config.port if "gateway" in parts else config.service_port)
+    name = "-".join(parts) if only else "hub"
+    logs.configure(config.folder("logs") / f"{name}.log", to_stderr=not detach)
     if not detach:
         _run(config, parts, listener, announce)
         return
@@ -46,7 +48,7 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
             raise Problem(said or f"The hub stopped while starting; see {config.home / 'logs'}.")
         announce(said)
         return
-    _leave_the_terminal(config, "-".join(parts) if only else "hub")
+    _leave_the_terminal(config.folder("logs") / f"{name}.out")
     for descriptor in held:
         locks.sign(descriptor)
     with os.fdopen(tell_parent, "wb", buffering=0) as parent:
@@ -75,15 +77,12 @@ def _listen(config: Config, port: int) -> socket.socket:
         ) from None
 
 
-def _leave_the_terminal(config: Config, name: str) -> None:
+def _leave_the_terminal(output: Path) -> None:
     os.setsid()
     os.chdir("/")
-    log = config.folder("logs") / f"{name}.log"
-    if log.exists() and log.stat().st_size > LOG_BYTES:
-        log.replace(log.with_suffix(".log.1"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for descriptor in (1, 2):
-        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), descriptor)
+    os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), 1)
+    os.dup2(1, 2)
 
 
 def _run(config: Config, parts: list[str], listener: socket.socket, announce: Announce) -> None:

@@ -9,7 +9,8 @@ from shared.contracts import hub
 from shared.contracts.base import AnyOperation, Call, Nothing
 from shared.errors import SignInNeeded
 from shared.ids import new_id
-from shared.service import Service, Topic
+from shared.service import Service
+from shared.topic import Topic
 
 
 class Gateway(Service):

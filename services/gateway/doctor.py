@@ -5,16 +5,25 @@ from shared.config import SERVICES
 from shared.contracts import hub
 from shared.contracts.base import Call, Nothing, Page
 from shared.errors import Problem
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Gateway]()
 
 
 @topic.handles(hub.DOCTOR)
 async def doctor(gateway: Gateway, request: Nothing, call: Call) -> Page[hub.Check]:
+    return await _examine_all(gateway, hub.Examine())
+
+
+@topic.handles(hub.RETRY)
+async def retry(gateway: Gateway, request: Nothing, call: Call) -> Page[hub.Check]:
+    return await _examine_all(gateway, hub.Examine(retry=True))
+
+
+async def _examine_all(gateway: Gateway, request: hub.Examine) -> Page[hub.Check]:
     async def examine(service: str) -> list[hub.Check]:
         try:
-            found = await gateway.bus.call(hub.checks(service), Nothing())
+            found = await gateway.bus.call(hub.checks(service), request)
         except Problem:
             fix = f"Start it with `backline up --only {service}`; its log says why it stopped."
             return [hub.Check(name=service, ok=False, detail="not answering", fix=fix)]

@@ -10,7 +10,7 @@ from shared.contracts.agents import INSPECT_AGENT, OneAgent
 from shared.contracts.base import Call
 from shared.contracts.tokens import IDENTIFY, ISSUE_TOKEN, Digest, Identity, IssuedToken, TokenGranted, TokensRevoked
 from shared.database import Transaction
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Gateway]()
 

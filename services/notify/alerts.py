@@ -13,7 +13,7 @@ from services.notify.tables import Alert
 from shared.contracts.alerts import LIST_ALERTS, AlertKind, AlertRaised, AlertsCleared, AlertView
 from shared.contracts.base import Call, Page, Paged, moment
 from shared.database import Transaction
-from shared.service import Topic
+from shared.topic import Topic
 
 log = logging.getLogger(__name__)
 topic = Topic[Notify]()

@@ -14,12 +14,12 @@ from shared.contracts import agents as contract
 from shared.contracts import hub
 from shared.contracts.agents import AgentView, OneAgent, Status
 from shared.contracts.alerts import AlertsCleared
-from shared.contracts.base import Call, Nothing, Page, Paged
+from shared.contracts.base import Call, Page, Paged
 from shared.contracts.terminal import RENAME, Rename
 from shared.contracts.tokens import TokensRevoked
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, Problem
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 
@@ -124,8 +124,8 @@ async def forget_agent(router: Router, request: OneAgent, call: Call) -> contrac
     return forgotten
 
 
-@topic.handles(hub.checks("router"))
-async def checks(router: Router, request: Nothing, call: Call) -> Page[hub.Check]:
+@topic.examines
+async def checks(router: Router) -> list[hub.Check]:
     agents = await views(router, await router.database.run(lambda tx: tx.all(select(Agent))))
     found = []
     for agent in agents:
@@ -140,4 +140,4 @@ async def checks(router: Router, request: Nothing, call: Call) -> Page[hub.Check
             for applies, detail, fix in faults
             if applies
         ]
-    return Page(items=found or [hub.Check(name="agents", ok=True, detail=f"{len(agents)} known")])
+    return found or [hub.Check(name="agents", ok=True, detail=f"{len(agents)} known")]

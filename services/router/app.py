@@ -1,8 +1,8 @@
-from services.router import agents, expiry, feed, inbox, launches, messages, queue, send, settings
+from services.router import agents, expiry, feed, inbox, launches, messages, metrics, queue, send, settings
 from services.router.context import Router
 from shared.config import Config
 
 
 def create(config: Config) -> Router:
-    modules = (settings, queue, send, messages, inbox, expiry, agents, launches, feed)
+    modules = (settings, queue, send, messages, inbox, expiry, agents, launches, feed, metrics)
     return Router(config, [module.topic for module in modules])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from services.router.courier import Courier
 from shared.config import Config
-from shared.service import Service, Topic
+from shared.service import Service
+from shared.topic import Topic
 from shared.waiting import Changes
 
 

@@ -13,7 +13,7 @@ from services.router.context import Router
 from services.router.tables import WAITING, Agent, Message
 from shared.database import Transaction
 from shared.errors import Problem
-from shared.service import Topic
+from shared.topic import Topic
 from shared.waiting import wait_for
 
 topic = Topic[Router]()

@@ -12,7 +12,7 @@ from services.router.tables import Agent, Feed
 from shared.contracts import feed as contract
 from shared.contracts.base import Call, moment
 from shared.database import Transaction
-from shared.service import PRUNE_ROWS, Topic
+from shared.topic import PRUNE_ROWS, Topic
 from shared.waiting import wait_for
 
 topic = Topic[Router]()

@@ -12,7 +12,7 @@ from shared.contracts.base import Call, Page
 from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
 from shared.database import Transaction
 from shared.errors import NotFound
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 

@@ -19,7 +19,7 @@ from shared.contracts.tokens import TokenGranted, TokensRevoked
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid
 from shared.ids import new_id
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 
@@ -137,6 +137,17 @@ def host_started(router: Router, tx: Transaction, event: terminal.HostStarted) -
     tx.put(Host, event.host_id, name=event.name, started_at=time.time())
     tx.after_commit(router.host_known.set)
     queue.repeat_offers(router, tx)
+    # The two disagree only after a restore.
+    running = {launch.agent_id: launch for launch in event.launches}
+    for agent in tx.all(select(Agent).where(Agent.host_id == event.host_id)):
+        launch = running.get(agent.id)
+        if agent.launch_id and not (launch and launch.launch_id == agent.launch_id):
+            gone = {"asked": True, "detail": "It is no longer running.", "at": time.time()}
+            ended(
+                router, tx, terminal.Ended.model_validate(gone | {"launch_id": agent.launch_id, "agent_id": agent.id})
+            )
+        if launch and launch.launch_id != agent.launch_id:
+            launched(router, tx, launch)
 
 
 @topic.consumes(terminal.Launched)

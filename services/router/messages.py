@@ -16,14 +16,16 @@ from shared.contracts.base import Call, Page, moment
 from shared.contracts.messages import MessageView, OneMessage, Outcome, Step, Wait
 from shared.database import Transaction
 from shared.errors import Conflict, NotAllowed, NotFound
-from shared.service import PRUNE_ROWS, Topic
+from shared.topic import PRUNE_ROWS, Topic
 
 topic = Topic[Router]()
 
 MAX_WAITS_TRACED = 100
 
 
-def waiting_for(agent: Agent, message_id: str, condition: str) -> Wait:
+def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> Wait:
+    if outcome == "held":
+        return "restored"
     if agent.held_by:
         return "unconfirmed_delivery"
     if condition == "ready" and agent.offered_id not in (None, message_id):
@@ -58,7 +60,9 @@ async def views(router: Router, messages: Sequence[Message]) -> list[MessageView
         return MessageView(
             id=message.id,
             outcome=shown_outcome(agent, message.outcome),
-            condition=waiting_for(agent, message.id, statuses[agent.id].condition) if agent and waits else None,
+            condition=waiting_for(agent, message.id, message.outcome, statuses[agent.id].condition)
+            if agent and waits
+            else None,
             to=agent.name if agent else message.agent_name,
             detail=message.detail,
             sender=sender,
@@ -116,7 +120,7 @@ async def trace(router: Router, request: OneMessage, call: Call) -> contract.Tra
         if not (state.detail or "").startswith("ready"):
             steps.append((max(state.at, message.created_at), "waiting", state.detail))
     steps.sort(key=lambda step: step[0])
-    if view.outcome == "held":
+    if view.outcome != message.outcome:
         steps.append((time.time(), "held", "An earlier delivery is uncertain; see `backline status`."))
     return contract.Trace(
         **dict(view), steps=[Step(at=moment(at), step=step, detail=detail) for at, step, detail in steps]
@@ -156,14 +160,15 @@ async def cancel(router: Router, request: OneMessage, call: Call) -> MessageView
 async def resend(router: Router, request: OneMessage, call: Call) -> MessageView:
     def requeue(tx: Transaction) -> Message:
         message = visible_message(tx, request.id, call)
-        if message.outcome != "uncertain":
-            raise Conflict(f"{message.id} is {message.outcome}; only an uncertain message can be resent.")
+        if message.outcome not in ("uncertain", "held"):
+            raise Conflict(f"{message.id} is {message.outcome}; only an uncertain or restored one can be resent.")
         _check_may_release(message, call)
         agent = tx.get(Agent, message.agent_id)
         steps = [*message.steps, (time.time(), "resent", None)]
         tx.update(Message, message.seq, outcome="stored", detail=None, attempt=message.attempt + 1, steps=steps)
         feed.record(router, tx, "message.resent", agent, message_id=message.id)
-        queue.release_hold(router, tx, agent)
+        if agent.held_by == message.id:
+            queue.release_hold(router, tx, agent)
         queue.advance(router, tx, agent.id)
         return tx.get(Message, message.seq)
 

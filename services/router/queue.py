@@ -10,11 +10,11 @@ from hashlib import sha256
 from typing import TypeVar
 
 import sqlalchemy as sa
-from prometheus_client import Counter as Metric
 from sqlmodel import col, select
 
 from services.router import feed
 from services.router.context import Router
+from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
 from services.router.sanitise import preview, sanitise
 from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
 from shared.contracts.alerts import AlertKind, AlertRaised, AlertsCleared
@@ -23,7 +23,7 @@ from shared.contracts.terminal import Offer, Settled
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound, TryLater
 from shared.ids import new_id
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 T = TypeVar("T")
@@ -31,7 +31,6 @@ T = TypeVar("T")
 OWNER = "owner"
 HUB = "hub"
 PRIORITY, NORMAL = 0, 1
-OUTCOMES = Metric("backline_messages", "Messages by what became of them.", ["outcome"])
 
 BY_ID = select(Message).where(Message.id == sa.bindparam("id"))
 IN_ORDER = (
@@ -39,7 +38,7 @@ IN_ORDER = (
     .where(Message.agent_id == sa.bindparam("agent_id"), WAITING)
     .order_by(col(Message.rank), col(Message.seq))
 )
-_HEAD = IN_ORDER.limit(1)
+_HEAD = IN_ORDER.where(Message.outcome == "stored").limit(1)
 _COUNT_WAITING = (
     sa.update(Agent)
     .where(col(Agent.id) == sa.bindparam("agent_id"))
@@ -202,6 +201,8 @@ def finish(
     tx.execute(_COUNT_WAITING, agent_id=agent.id, change=-1)
     feed.record(router, tx, f"message.{outcome}", agent, detail, message.id, at)
     tx.after_commit(OUTCOMES.labels(outcome).inc)
+    if outcome in ("delivered", "shown"):
+        tx.after_commit(DELIVERY_SECONDS.observe, at - message.created_at)
     if agent.held_by == message.id:
         release_hold(router, tx, agent)
 
@@ -223,6 +224,8 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
     message = tx.first(BY_ID, id=event.message_id)
     if not message or message.finished_at:
         return
+    if event.outcome == "uncertain" and (message.outcome == "uncertain" or event.attempt < message.attempt):
+        return  # The terminal repeats an outcome for each repeated offer.
     agent = tx.get(Agent, message.agent_id)
     steps: list[Step] = [(at, step, None) for step, at in event.steps]
     if agent.offered_id == message.id:

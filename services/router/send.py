@@ -14,7 +14,7 @@ from shared.contracts.base import Call
 from shared.contracts.messages import SEND, Receipt, Send
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, QueueFull
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 
@@ -35,7 +35,7 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
     # Nothing is awaited before this line, so messages are stored in the stream's order.
     agent, earlier = await router.database.run(lambda tx: _store(router, tx, request.to, draft, call))
     if earlier:
-        condition = None if earlier.finished_at else waiting_for(agent, earlier.id, agent.condition)
+        condition = None if earlier.finished_at else waiting_for(agent, earlier.id, earlier.outcome, agent.condition)
         return Receipt(
             id=earlier.id, outcome="already_queued", condition=condition, to=agent.name, detail=earlier.outcome
         )
@@ -44,7 +44,7 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
     return Receipt(
         id=draft.id,
         outcome=shown_outcome(agent, "stored"),
-        condition=waiting_for(agent, draft.id, agent.condition),
+        condition=waiting_for(agent, draft.id, "stored", agent.condition),
         to=agent.name,
     )
 
@@ -61,7 +61,7 @@ def _store(router: Router, tx: Transaction, to: str, draft: Draft, call: Call) -
             raise Conflict(f"That key was used for another message, {earlier.id}; give each its own key.")
         return agent, tx.first(BY_ID, id=earlier.same_as or earlier.id)
     for twin in tx.all(_TWINS, digest=digest) if agent.waiting else ():
-        if waiting_for(agent, twin.id, agent.condition) != "ready":
+        if waiting_for(agent, twin.id, twin.outcome, agent.condition) not in ("ready", "restored"):
             # The key is kept, or its retry would be stored anew once the twin had been delivered.
             repeat = {"outcome": "already_queued", "same_as": twin.id, "finished_at": time.time()}
             tx.insert(Message, **draft.row(agent, sender_name) | repeat)

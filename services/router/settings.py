@@ -13,7 +13,7 @@ from shared.contracts.base import Call, Nothing, Page, explain
 from shared.contracts.settings import Settings, SettingView
 from shared.database import Transaction
 from shared.errors import NotFound, nearest
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Router]()
 

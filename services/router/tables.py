@@ -1,6 +1,8 @@
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
+from shared.migrations import ROW_NUMBER
+
 Step = tuple[float, str, str | None]
 WAITING = sa.text("finished_at IS NULL")
 
@@ -47,7 +49,7 @@ class Message(RouterTable, table=True):
         _index_of_waiting("message_expiry", "expires_at"),
     )
 
-    seq: int = Field(primary_key=True)
+    seq: int = Field(primary_key=True, sa_type=ROW_NUMBER)
     id: str = Field(unique=True)
     agent_id: str
     agent_name: str  # Both names outlive a forgotten agent.
@@ -79,7 +81,7 @@ class Feed(RouterTable, table=True):
         {"sqlite_autoincrement": True},  # Clients resume from an id, so none is used twice.
     )
 
-    id: int = Field(primary_key=True)
+    id: int = Field(primary_key=True, sa_type=ROW_NUMBER)
     at: float
     kind: str
     agent_id: str

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from services.terminal.places import Places
 from services.terminal.tmux.control import Control
 from shared.config import Config
-from shared.service import Service, Topic
+from shared.service import Service
+from shared.topic import Topic
 
 if TYPE_CHECKING:
     from services.terminal.watcher import Watcher

@@ -201,7 +201,9 @@ class Delivery:
         row = {"number": self.number, "agent_id": launch.agent_id, "launch_id": launch.id, "text": self.text}
 
         def stage(tx: Transaction) -> bool:
-            if not (blocked := journal.blocks(tx, self.message_id, self.number)):
+            if blocked := journal.blocks(tx, self.message_id, self.number):
+                journal.repeat_outcome(self.watcher.terminal, tx, self.message_id, self.number)
+            else:
                 tx.put(Attempt, self.message_id, phase=phase, staged_at=now, **row)
             return blocked
 

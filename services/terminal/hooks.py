@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from services.terminal.context import Terminal
 from shared.errors import TryLater
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Terminal]()
 

@@ -12,9 +12,9 @@ from services.terminal.runtimes import runtimes
 from shared import secrets
 from shared.contracts import hub
 from shared.contracts import terminal as contract
-from shared.contracts.base import Call, Nothing, Page
+from shared.contracts.base import Call, Nothing
 from shared.errors import Invalid
-from shared.service import Topic
+from shared.topic import Topic
 
 topic = Topic[Terminal]()
 
@@ -47,8 +47,8 @@ async def list_runtimes(terminal: Terminal, request: Nothing, call: Call) -> con
     return contract.Runtimes(names=sorted(runtimes()))
 
 
-@topic.handles(hub.checks("terminal"))
-async def checks(terminal: Terminal, request: Nothing, call: Call) -> Page[hub.Check]:
+@topic.examines
+async def checks(terminal: Terminal) -> list[hub.Check]:
     found = []
     for name, runtime in runtimes().items():
         program = shutil.which(runtime.program())
@@ -62,4 +62,4 @@ async def checks(terminal: Terminal, request: Nothing, call: Call) -> Page[hub.C
                 fix=fix if needed and not program else None,
             )
         )
-    return Page(items=found)
+    return found

@@ -1,7 +1,7 @@
 """The paste journal. An attempt is on disk before its text can reach a pane."""
 
 import time
-from typing import Literal
+from typing import Literal, cast
 
 from sqlmodel import col, select
 
@@ -46,3 +46,11 @@ def settle(
         message_id=message_id, attempt=attempt.number, outcome=outcome, detail=detail, steps=steps, at=time.time()
     )
     terminal.outbox.add(tx, event)
+
+
+def repeat_outcome(terminal: Terminal, tx: Transaction, message_id: str, number: int) -> None:
+    """For a router that has not heard it, or has lost it to a restore."""
+    outcome, detail = cast(Result, tx.get(Attempt, message_id).phase), "The paste journal says so."
+    if outcome in CLOSED:
+        event = Settled(message_id=message_id, attempt=number, outcome=outcome, detail=detail, steps=[], at=time.time())
+        terminal.outbox.add(tx, event)

@@ -22,7 +22,7 @@ from shared.contracts import terminal as contract
 from shared.contracts.base import Call, Nothing
 from shared.database import Transaction
 from shared.errors import Conflict, TryLater
-from shared.service import Topic
+from shared.topic import Topic
 from shared.waiting import wait_for
 
 log = logging.getLogger(__name__)
@@ -110,8 +110,14 @@ async def recover(terminal: Terminal) -> None:
                     attempt.staged_at,
                     keyless=attempt.phase == "pushed",
                 )
-    started = contract.HostStarted(host_id=terminal.host_id, name=terminal.config.name)
-    await terminal.database.run(lambda tx: terminal.outbox.add(tx, started))
+
+    def announce(tx: Transaction) -> None:
+        launches = list(map(_launched, tx.all(select(Launch))))
+        terminal.outbox.add(
+            tx, contract.HostStarted(host_id=terminal.host_id, name=terminal.config.name, launches=launches)
+        )
+
+    await terminal.database.run(announce)
 
 
 async def _find_half_started(terminal: Terminal, row: Launch) -> Launch | None:
@@ -123,19 +129,17 @@ async def _find_half_started(terminal: Terminal, row: Launch) -> Launch | None:
     return None
 
 
-async def _adopt(terminal: Terminal, row: Launch, pane_id: str, pid: int) -> Launch:
-    launched = contract.Launched(
-        launch_id=row.id,
-        agent_id=row.agent_id,
-        tmux_socket=row.tmux_socket,
-        pane=pane_id,
-        token_digest=row.token_digest,
-    )
+def _launched(row: Launch) -> contract.Launched:
+    facts = {field: getattr(row, field) for field in ("agent_id", "tmux_socket", "pane", "token_digest")}
+    return contract.Launched(launch_id=row.id, **facts)
 
+
+async def _adopt(terminal: Terminal, row: Launch, pane_id: str, pid: int) -> Launch:
     def adopt(tx: Transaction) -> Launch:
         tx.update(Launch, row.id, pane=pane_id, pid=pid)
-        terminal.outbox.add(tx, launched)
-        return tx.get(Launch, row.id)
+        adopted = tx.get(Launch, row.id)
+        terminal.outbox.add(tx, _launched(adopted))
+        return adopted
 
     return await terminal.database.run(adopt)
 

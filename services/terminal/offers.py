@@ -13,7 +13,7 @@ from shared.contracts.agents import Status
 from shared.contracts.base import Call
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound
-from shared.service import PRUNE_ROWS, Topic
+from shared.topic import PRUNE_ROWS, Topic
 from shared.waiting import wait_for
 
 topic = Topic[Terminal]()

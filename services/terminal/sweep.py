@@ -11,7 +11,7 @@ from services.terminal.tmux.control import Control
 from services.terminal.tmux.pane import Listed, list_panes
 from services.terminal.watcher import Watcher
 from shared.errors import TryLater
-from shared.service import Topic
+from shared.topic import Topic
 from shared.waiting import wait_for
 
 topic = Topic[Terminal]()

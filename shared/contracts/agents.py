@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from shared.contracts.base import Model, Operation, Page, Paged, Request
+from shared.contracts.base import WITHOUT_NUL, Model, Operation, Page, Paged, Request
 
 MAX_NAME = 45  # A GitHub label holds 50 characters, and `from:` takes five.
 SELF = "@me"
@@ -21,7 +21,7 @@ Condition = Literal[
     "unknown",
 ]
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME, pattern=WITHOUT_NUL)]
 Directory = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00-\x1f]+$")]
 RuntimeName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=40)]
 Repository = Annotated[str, Field(max_length=500, description="`owner/name`, or any URL of it.")]

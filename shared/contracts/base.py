@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shared.errors import Invalid, NotAllowed, Problem, TooLarge
 
+WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL can neither store nor look up that character.
+
 
 class Model(BaseModel):
     # Schemas are built on first use, which keeps start-up short.
@@ -27,7 +29,9 @@ class Nothing(Request):
 
 
 class Paged(Request):
-    after: Annotated[str | None, Field(max_length=100, description="The last page's `next`.")] = None
+    after: Annotated[str | None, Field(max_length=100, pattern=WITHOUT_NUL, description="The last page's `next`.")] = (
+        None
+    )
     limit: Annotated[int, Field(ge=1, le=1000)] = 200
 
     def position(self) -> int | None:

@@ -5,14 +5,16 @@ from pydantic import AfterValidator, Field, StringConstraints
 from pydantic_core import PydanticCustomError
 
 from shared.contracts.agents import SELF, Condition, Name
-from shared.contracts.base import Model, Operation, Page, Paged, Request
+from shared.contracts.base import WITHOUT_NUL, Model, Operation, Page, Paged, Request
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 Outcome = Literal[
     "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed"
 ]
-Wait = Condition | Literal["unconfirmed_delivery"]
-MessageId = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40)]
+Wait = Condition | Literal["unconfirmed_delivery", "restored"]
+MessageId = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40, pattern=WITHOUT_NUL)
+]
 
 
 def _within_limit(text: str) -> str:
@@ -26,7 +28,8 @@ class Send(Request):
     text: Annotated[str, AfterValidator(_within_limit)]
     priority: Annotated[bool, Field(description="Go to the head of the queue.")] = False
     key: Annotated[
-        str | None, Field(min_length=1, max_length=200, description="A repeat with this key is dropped.")
+        str | None,
+        Field(min_length=1, max_length=200, pattern=WITHOUT_NUL, description="A repeat with this key is dropped."),
     ] = None
     expires: Annotated[float | None, Field(gt=0, le=366 * 86400, description="Give up after this many seconds.")] = None
 
@@ -105,7 +108,7 @@ CANCEL = Operation(
     route="POST /api/messages/{id}/cancel", callers="agents",
 )  # fmt: skip
 RESEND = Operation(
-    "resend", "router", OneMessage, MessageView, "Paste an uncertain message again and release the hold.",
+    "resend", "router", OneMessage, MessageView, "Put an uncertain or restored message back in the queue.",
     route="POST /api/messages/{id}/resend", callers="agents",
 )  # fmt: skip
 READ_INBOX = Operation(

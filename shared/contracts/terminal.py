@@ -67,12 +67,6 @@ class Released(Model):
     """False when the message has been pasted, or is being pasted."""
 
 
-class HostStarted(Event):
-    consumer = "router"
-    host_id: str
-    name: str
-
-
 class Launched(Event):
     consumer = "router"
     launch_id: str
@@ -80,6 +74,13 @@ class Launched(Event):
     tmux_socket: str
     pane: str
     token_digest: str
+
+
+class HostStarted(Event):
+    consumer = "router"
+    host_id: str
+    name: str
+    launches: list[Launched]
 
 
 class Observed(Event):

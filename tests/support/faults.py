@@ -1,6 +1,8 @@
 """`faults.py NAME ARGUMENTS…` runs the `backline` command with one fault planted in it."""
 
 import asyncio
+import collections
+import itertools
 import os
 import signal
 import sys
@@ -84,6 +86,43 @@ def router_never_hears_outcomes():
         await (asyncio.Event().wait() if settles(consumer, batch) else original(self, consumer, batch))
 
     Outbox._post = post
+
+
+def alerts_fail():
+    from services.notify import alerts
+
+    def fail(*_):
+        raise RuntimeError("planted")
+
+    alerts.topic.consumers["AlertRaised"] = (alerts.AlertRaised, fail)
+
+
+def connection_lost_after_commit(committed=True):
+    """At every third commit that writes."""
+    import psycopg
+
+    from shared.storage.postgres import Postgres
+
+    commit, stamped_commit, doomed = psycopg.Connection.commit, Postgres.commit, set()
+
+    def planted_commit(connection):
+        if connection not in doomed or committed:
+            commit(connection)
+        if connection in doomed:
+            connection.close()
+            raise psycopg.OperationalError("planted")
+
+    def counting_commit(store, wrote):
+        if wrote and next(counts[store]) % 3 == 2:
+            doomed.add(store.connection.connection.dbapi_connection)
+        stamped_commit(store, wrote)
+
+    counts = collections.defaultdict(itertools.count)
+    psycopg.Connection.commit, Postgres.commit = planted_commit, counting_commit
+
+
+def connection_lost_before_commit():
+    connection_lost_after_commit(committed=False)
 
 
 def is_send(name, *_):

@@ -71,19 +71,21 @@ class Hub:
         eventually(self.is_healthy, within=60)
         return self
 
-    def start_part(self, part, fault=None):
-        """`fault` names a function in `faults.py` to run inside the hub first."""
-        environment = self.environment | {"BACKLINE_HOME": str(self.home_of(part))}
+    def start_part(self, part, fault=None, name=None):
+        """`fault` names a function in `faults.py` to run inside the hub first. `name` tells a second copy apart."""
+        name = name or part
+        environment = self.environment | {"BACKLINE_HOME": str(self.home_of(name))}
         if part not in ("hub", "nats"):
             port = eventually(lambda: self._read(self.home_of("nats") / "nats" / "port"))
             environment["BACKLINE_NATS_URL"] = f"nats://127.0.0.1:{port}"
             environment["BACKLINE_NATS_TOKEN"] = self.secret("nats", "BACKLINE_NATS_TOKEN")
         command = [sys.executable, "-P", str(SUPPORT / "faults.py"), fault] if fault else [BACKLINE]
-        with (self.root / f"{part}.log").open("a") as log:
-            self.processes[part] = subprocess.Popen(
+        with (self.root / f"{name}.log").open("a") as log:
+            self.processes[name] = subprocess.Popen(
                 [*command, "up", *([] if part == "hub" else ["--only", part])],
                 env=environment, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             )  # fmt: skip
+        return self.processes[name]
 
     def secret(self, part, name):
         return eventually(lambda: self._read(self.home_of(part) / "secrets" / name), within=60)
@@ -149,7 +151,7 @@ class Hub:
         return _until(lambda: self.message(message_id), wanted, within)
 
     def metric(self, name):
-        return float(re.search(rf"^{name} (\S+)", self.api.get("/metrics").text, re.MULTILINE)[1])
+        return float(re.search(rf"^{re.escape(name)} (\S+)", self.api.get("/metrics").text, re.MULTILINE)[1])
 
     def folder(self, name):
         path = self.root / "projects" / name

@@ -1,3 +1,4 @@
+import shutil
 from importlib import import_module
 from pathlib import Path
 
@@ -6,10 +7,12 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from shared import outbox
+from shared import consuming
 from shared.config import SERVICES
 from shared.errors import Conflict
 from shared.migrations import upgrade
+from shared.storage.base import sqlite_file
+from shared.storage.sqlite import Sqlite
 
 
 @pytest.fixture
@@ -27,7 +30,7 @@ def test_migrations_build_the_declared_tables(service, connection):
     declared = getattr(import_module(f"services.{service}.tables"), f"{service.title()}Table").metadata
     upgrade(connection, revisions(service))
     context = MigrationContext.configure(connection, opts={"compare_type": False})
-    assert compare_metadata(context, [declared, outbox.metadata]) == []
+    assert compare_metadata(context, [declared, consuming.metadata]) == []
 
 
 def test_a_database_from_a_newer_version_is_refused(connection):
@@ -35,3 +38,20 @@ def test_a_database_from_a_newer_version_is_refused(connection):
     connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(Conflict, match="newer Backline"):
         upgrade(connection, revisions("router"))
+
+
+def test_a_copy_is_kept_before_a_migration(tmp_path):
+    later = shutil.copytree(revisions("notify"), tmp_path / "notify" / "migrations")
+    store = Sqlite(tmp_path / "notify.db", later)
+    store.open()
+    store.connection.execute(sa.text("INSERT INTO applied VALUES ('router', 'kept')"))
+    store.commit(wrote=True)
+    store.close()
+    (later / "0002_x.py").write_text(
+        "from alembic import op\nrevision, down_revision = '0002', '0001'\ndef upgrade(): op.drop_table('applied')"
+    )
+    store.open()
+    assert not sa.inspect(store.connection).has_table("applied")
+    store.close()
+    with sqlite_file(tmp_path / "before-migration" / "0001.db") as copy:
+        assert copy.scalar(sa.text("SELECT event_id FROM applied")) == "kept"

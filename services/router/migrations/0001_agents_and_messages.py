@@ -1,6 +1,7 @@
 import sqlalchemy as sa
 from alembic import op
 
+from shared.migrations import ROW_NUMBER
 from shared.migrations.outbox import create_outbox
 
 revision = "0001"
@@ -37,7 +38,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "message",
-        sa.Column("seq", sa.Integer, primary_key=True),
+        sa.Column("seq", ROW_NUMBER, primary_key=True),
         sa.Column("id", sa.String, nullable=False, unique=True),
         sa.Column("agent_id", sa.String, nullable=False),
         sa.Column("agent_name", sa.String, nullable=False),
@@ -68,7 +69,7 @@ def upgrade() -> None:
     op.create_table("body", sa.Column("id", sa.String, primary_key=True), sa.Column("text", sa.String, nullable=False))
     op.create_table(
         "feed",
-        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("id", ROW_NUMBER, primary_key=True),
         sa.Column("at", sa.Float, nullable=False),
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("agent_id", sa.String, nullable=False),

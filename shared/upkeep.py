@@ -1,0 +1,65 @@
+"""What every service answers, whatever its job."""
+
+import asyncio
+import base64
+import tempfile
+from typing import IO, TYPE_CHECKING
+
+from shared.contracts import hub
+from shared.contracts.base import Call, Nothing, Page
+from shared.errors import NotFound
+from shared.ids import new_id
+from shared.topic import Topic
+
+if TYPE_CHECKING:
+    from shared.service import Service
+
+CHUNK_BYTES = 600_000
+COPY_KEPT_SECONDS = 1800
+
+
+def upkeep(name: str) -> Topic["Service"]:
+    topic = Topic["Service"]()
+    copies: dict[str, IO[bytes]] = {}
+
+    @topic.handles(hub.ping(name))
+    async def ping(service: "Service", request: Nothing, call: Call) -> Nothing:
+        return Nothing()
+
+    @topic.handles(hub.post_events(name))
+    async def take_events(service: "Service", request: hub.EventBatch, call: Call) -> Nothing:
+        await service.consuming.take(request)
+        return Nothing()
+
+    @topic.handles(hub.checks(name))
+    async def checks(service: "Service", request: hub.Examine, call: Call) -> Page[hub.Check]:
+        if request.retry:
+            await service.consuming.retry()
+        found = await service.consuming.checks(name)
+        for each in service.topics:
+            for examine in each.examiners:
+                found += await examine(service)
+        return Page(items=found)
+
+    @topic.handles(hub.read_copy(name))
+    async def read_copy(service: "Service", request: hub.ReadCopy, call: Call) -> hub.CopyChunk:
+        if not (copy_id := request.id):
+            copies[copy_id := new_id()] = await asyncio.to_thread(_copy, service)
+            asyncio.get_running_loop().call_later(COPY_KEPT_SECONDS, copies.pop, copy_id, None)
+        if not (file := copies.get(copy_id)):
+            raise NotFound(f"The {name} service no longer has that copy; run `backline backup` again.")
+        file.seek(request.offset)
+        data = file.read(CHUNK_BYTES)
+        if not data:
+            copies.pop(copy_id).close()
+        return hub.CopyChunk(id=copy_id, data=base64.b64encode(data).decode())
+
+    return topic
+
+
+def _copy(service: "Service") -> IO[bytes]:
+    """Open, and already unlinked, so that nothing is left behind."""
+    store = service.database.store
+    with tempfile.TemporaryDirectory(dir=store.folder) as folder:
+        store.copy_to(path := store.folder / folder / "copy")
+        return path.open("rb")
