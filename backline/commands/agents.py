@@ -99,10 +99,13 @@ def start(name: str | None, folder: str | None, runtime: str | None, inbox_only:
         inbox_only=inbox_only,
     )
     state = "ready" if started["state"] == "idle" else _state(started)
-    facts = [*([] if started["inbox_only"] else [started["runtime"]]), started["repo"] or started["dir"]]
-    report(
-        as_json, started, "\n".join(filter(None, [f"{started['name']}: {state} ({', '.join(facts)})", _need(started)]))
-    )
+    facts = ", ".join(filter(None, [None if started["inbox_only"] else started["runtime"], started["repo"]]))
+    lines = [
+        f"{started['name']}: {state}" + (f" ({facts})" if facts else ""),
+        started["new"] and f"It is a new agent, in {started['dir']}.",
+        _need(started),
+    ]
+    report(as_json, started, "\n".join(filter(None, lines)))
 
 
 @agent.command()
@@ -123,6 +126,8 @@ def attach(name: str) -> None:
         raise Conflict(f"{found['name']} is not running; run `backline agent start {found['name']}`.")
     if not Path(found["tmux_socket"]).exists():
         raise Conflict(f"{found['name']} runs on {found['host']}; run this command there.")
+    if not os.isatty(0):
+        raise Conflict("Attaching needs a terminal; run this in one, or use `backline agent inspect`.")
     if os.environ.get("TMUX", "").rsplit(",", 2)[0] == found["tmux_socket"]:
         verb = "switch-client"
     else:

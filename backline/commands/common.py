@@ -56,6 +56,8 @@ def wrapped(text: str, first: str) -> str:
     from textwrap import fill
 
     width, indent = min(shutil.get_terminal_size().columns, 110), " " * len(first)
-    return fill(
-        text, width, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    whole = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)  # So that it can be copied.
+    filled = fill(
+        whole, width, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
+    return filled.replace("\0", " ")

@@ -44,6 +44,8 @@ def _text(words: tuple[str, ...]) -> str:
 
 def _describe(message: Json) -> str:
     said = f"{message['id']}: {message['outcome'].replace('_', ' ')}"
+    if message["condition"] and message["detail"] and message["outcome"] != "already_queued":
+        return f"{said} for {message['to']}. {message['detail']}"
     if condition := message["condition"]:
         return f"{said} for {message['to']}; {WAITS[condition]} ({condition})"
     return (

@@ -30,7 +30,8 @@ INBOX_ONLY = "An inbox-only agent: it has no session, and reads its messages wit
 def set_status(router: Router, tx: Transaction, agent: Agent, status: Status, at: float | None = None) -> None:
     tx.update(Agent, agent.id, condition=status.condition, status=status.model_dump_json())
     state = ", ".join(filter(None, [status.state, status.reason]))
-    feed.record(router, tx, "agent.state", agent, f"{status.condition} ({state})", at=at)
+    detail = state if state == status.condition else f"{status.condition} ({state})"
+    feed.record(router, tx, "agent.state", agent, detail, at=at)
 
 
 @topic.handles(contract.LIST_AGENTS)

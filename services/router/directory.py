@@ -28,6 +28,8 @@ def named_agent(tx: Transaction, name: str, call: Call) -> Agent:
         return calling_agent(tx, call)
     if agent := find_agent(tx, name):
         return agent
+    if name_key(name) == "owner":
+        raise NotFound("The owner is a person, and has no queue; answer in your own reply, which they can read.")
     if names := nearest(name, tx.execute(select(Agent.name)).scalars()):
         raise NotFound(f"There is no agent named {name!r}. The nearest: {', '.join(names)}.")
     raise NotFound(f"There is no agent named {name!r}; run `backline agent start` in a project's folder.")

@@ -12,7 +12,7 @@ from services.router.hosts import check_runtime, default_host, discover
 from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
 from services.router.tables import Agent, Host
 from shared.contracts import terminal
-from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, StartAgent, Status
+from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, StartAgent, Started, Status
 from shared.contracts.alerts import AlertRaised, AlertsCleared
 from shared.contracts.base import Call
 from shared.contracts.tokens import TokenGranted, TokensRevoked
@@ -25,7 +25,7 @@ topic = Topic[Router]()
 
 
 @topic.handles(START_AGENT)
-async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentView:
+async def start_agent(router: Router, request: StartAgent, call: Call) -> Started:
     name = request.name and checked_name(request.name)
     known = await router.database.run(lambda tx: find_agent(tx, name)) if name else None
     host_id = known.host_id if known else await default_host(router)
@@ -37,7 +37,7 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentV
     project = await discover(router, host_id, folder)
     if request.runtime is not None:
         await check_runtime(router, host_id, request.runtime)
-    agent_id = await router.database.run(lambda tx: _find_or_record(router, tx, name, host_id, project, request))
+    agent_id, new = await router.database.run(lambda tx: _find_or_record(router, tx, name, host_id, project, request))
 
     async with router.lifecycle[agent_id]:
         agent = await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request))
@@ -53,12 +53,12 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> AgentV
     if not agent.inbox_only and not agent.launch_id:
         raise Conflict(f"{agent.name} ended while starting. {' '.join(_status(agent).evidence)}")
     await router.outbox.drained("gateway", "notify")
-    return await view(router, agent.id)
+    return Started(**dict(await view(router, agent.id)), new=new)
 
 
 def _find_or_record(
     router: Router, tx: Transaction, name: str | None, host_id: str, project: terminal.Project, request: StartAgent
-) -> str:
+) -> tuple[str, bool]:
     if not name:
         name = name_from_folder(project.dir)
         here = [agent.name for agent in tx.all(select(Agent).where(Agent.dir == project.dir))]
@@ -73,7 +73,7 @@ def _find_or_record(
                 f"with `backline agent start NAME`, or move {agent.name} here with "
                 f"`backline agent set {agent.name} --dir .`."
             )
-        return agent.id
+        return agent.id, False
     agent_id = new_id()
     tx.insert(
         Agent,
@@ -90,7 +90,7 @@ def _find_or_record(
         waiting=0,
     )
     feed.record(router, tx, "agent.recorded", tx.get(Agent, agent_id), project.dir)
-    return agent_id
+    return agent_id, True
 
 
 def _prepare(router: Router, tx: Transaction, agent_id: str, project: terminal.Project, request: StartAgent) -> Agent:

@@ -239,8 +239,9 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
         _alert(
             router, tx, event, agent, "uncertain_delivery",
             f"Message {message.id} may not have reached {agent.name}: {event.detail} Its queue is held. "
-            f"Look with `backline agent attach {agent.name}`, then run `backline queue resend {message.id}` "
-            f"or, if it did arrive, `backline inbox ack {message.id} --agent {agent.name}`.",
+            f"Look with `backline agent attach {agent.name}`. If the text is in the box, press Enter there. "
+            f"If it arrived, run `backline inbox ack {message.id} --agent {agent.name}`; "
+            f"if not, `backline queue resend {message.id}`.",
         )  # fmt: skip
         return
     finish(router, tx, message, event.outcome, event.detail, event.at, steps)

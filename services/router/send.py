@@ -46,6 +46,7 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
         outcome=shown_outcome(agent, "stored"),
         condition=waiting_for(agent, draft.id, "stored", agent.condition),
         to=agent.name,
+        detail="It waits in the inbox." if agent.inbox_only else None,
     )
 
 

@@ -71,7 +71,7 @@ async def set_setting(router: Router, request: contract.SetSetting, call: Call) 
     try:
         wanted = Settings.model_validate({} if request.value is None else {current.key: request.value})
     except ValidationError as error:
-        raise explain(error) from None
+        raise explain(error, Settings) from None
     if current.key == "agents.default_runtime":
         await check_runtime(router, await default_host(router), wanted.agents_default_runtime)
 

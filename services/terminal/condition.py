@@ -92,7 +92,7 @@ def _state(seen: Observation, settings: Settings) -> _State:
     blocked_for = seen.signal_age if signal else seen.quiet_for
     if reason == "quota" or (reason == "provider" and blocked_for < settings.timing_provider_retry_seconds):
         return _State("blocked", "The last turn ended with this error.", reason, detail)
-    if reading.box:
+    if reading.box or reading.kind == "browsing":
         return _State("idle", "It is at its prompt.")
     if hook == "idle" and seen.quiet_for < HOOK_LEAD_SECONDS:
         return _State("idle", "A hook reported the end of the turn.", provisional=True)
@@ -116,6 +116,8 @@ def _condition(state: _State, seen: Observation, settings: Settings) -> tuple[Co
         return "human_reading", "Someone is in tmux's copy mode."
     if seen.copy_mode:
         return "unattended_copy_mode", "The pane was left in copy mode: attach to it and press q."
+    if seen.reading.kind == "browsing" or (seen.reading.scrolled and seen.viewed):
+        return "human_reading", "Someone is looking through the runtime's own history."
     if state.state == "unknown":
         return "unknown", "Nothing is pasted until an empty input box is seen."
     if box and not box.empty:

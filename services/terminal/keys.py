@@ -24,7 +24,7 @@ class Pace:
 class Keys:
     def __init__(self, pane: Pane, pace: Pace, pasted: Pasted, note: Callable[[Phase], None], keyed: bool) -> None:
         self.entered_at: float | None = None
-        self.trouble = "The pasted text never appeared in the input box."
+        self.trouble = "It was pasted, but could not be seen in the input box."
         """Why the message is unconfirmed, if it stays so."""
         self._pane = pane
         self._pace = pace

@@ -47,9 +47,10 @@ def find_box(screen: Screen, prompt: str) -> Layout | None:
     """The cursor must be between two rules: past prompts, menus and quoted screens use the same signs."""
     rows, y = screen.rows, screen.cursor_y
     rules = [number for number, row in enumerate(rows) if row.startswith("──") and row.endswith("─")]
-    top = max((number for number in rules if number < y), default=None)
+    # A tall box can push its first rule off the screen.
+    top = max((number for number in rules if number < y), default=-1)
     bottom = min((number for number in rules if number > y), default=None)
-    if top is None or bottom is None or y in rules:
+    if bottom is None or y in rules:
         return None
     inside = rows[top + 1 : bottom]
     # `!` replaces the prompt sign while a person writes a shell command.
@@ -58,11 +59,11 @@ def find_box(screen: Screen, prompt: str) -> Layout | None:
     at_prompt = inside[0].startswith(prompt)
     if not at_prompt and not inside[0].startswith("!") and len(inside) < 3:
         return None  # Only a box that has scrolled may lack its sign.
-    at_start = at_prompt and (screen.cursor_x, y) == (2, top + 1)
+    at_start = at_prompt and top >= 0 and (screen.cursor_x, y) == (2, top + 1)
     text = "\n".join(inside).removeprefix(prompt).strip()
     empty = at_start and (_is_hint(screen.styled[top:bottom]) if text else len(inside) == 1)
     box = Box("" if empty else text, empty, len(inside), on_new_line=y > top + 1 and not rows[y].strip())
-    return Layout(rows[:top], box, rows[bottom + 1 :])
+    return Layout(rows[: max(top, 0)], box, rows[bottom + 1 :])
 
 
 def _is_hint(styled: Sequence[str]) -> bool:

@@ -52,6 +52,10 @@ class AgentView(Status):
     held_by: Annotated[str | None, Field(description="The uncertain message that holds the queue.")]
 
 
+class Started(AgentView):
+    new: Annotated[bool, Field(description="This call recorded the agent.")]
+
+
 class OneAgent(Request):
     name: Annotated[Name, Field(description=f"An agent's name in any case, or `{SELF}`.")]
 
@@ -91,7 +95,7 @@ INSPECT_AGENT = Operation(
     route="GET /api/agents/{name}", callers="agents",
 )  # fmt: skip
 START_AGENT = Operation(
-    "start_agent", "router", StartAgent, AgentView,
+    "start_agent", "router", StartAgent, Started,
     "Start an agent, recording it if it is new. Answers once it is ready or needs a person.",
     route="POST /api/agents", timeout=150,
 )  # fmt: skip

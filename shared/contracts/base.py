@@ -39,7 +39,7 @@ class Paged(Request):
         if self.after is None:
             return None
         if not (self.after.isdecimal() and len(self.after) < 19):
-            raise Invalid("`after` is not a position in this list; pass the last page's `next`.")
+            raise Invalid("`after` is not a position in this list; pass a page's `next`, or an event's id.")
         return int(self.after)
 
 
@@ -91,17 +91,21 @@ class Operation(Generic[RequestT, ReplyT]):
         try:
             return self.request.model_validate(fields)
         except ValidationError as error:
-            raise explain(error) from None
+            raise explain(error, self.request) from None
 
 
 AnyOperation = Operation[Any, Any]
 
 
-def explain(error: ValidationError) -> Problem:
+def explain(error: ValidationError, model: type[Model]) -> Problem:
     """Turn a validation error into a sentence that does not repeat the input."""
     faults = error.errors(include_input=False)[:3]
+    plainer = {
+        "extra_forbidden": f"no such field; there are {', '.join(model.model_fields) or 'none'}",
+        "float_parsing": "give a plain number with no unit, in seconds unless the name says otherwise",
+    }
     sentences = [
-        f"`{'.'.join(map(str, fault['loc']))[:60] or 'request'}`: {fault['msg'].removeprefix('Value error, ')}"
+        f"`{'.'.join(map(str, fault['loc']))[:60] or 'request'}`: {plainer.get(fault['type'], fault['msg'])}"
         for fault in faults
     ]
     kind = TooLarge if faults[0]["type"] == "too_large" else Invalid

@@ -20,7 +20,8 @@ def test_a_known_agent_keeps_its_runtime_and_starts_from_anywhere(hub):
     assert "agent stop ops" in hub.refusal("agent", "start", "ops", "--runtime", "claude")
     assert hub.json("agent", "stop", "ops")["state"] == "offline"
     assert hub.alerts() == []
-    assert hub.run("agent", "start", "ops").stdout == f"ops: ready (shell, {ops.folder})\n"
+    assert hub.run("agent", "start", "ops").stdout == "ops: ready (shell)\n"
+    assert f"new agent, in {ops.folder}" in hub.run("agent", "start", "opps", "--inbox-only", cwd=ops.folder).stdout
 
 
 def test_names_that_tmux_would_confuse(hub):

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.person import attached
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -33,6 +34,12 @@ def start(hub, runtime):
     agent = hub.agent(runtime, runtime=runtime)
     assert agent.started["state"] == "idle", agent.screen()
     return agent
+
+
+def draw_claude(hub, full_screen):
+    hub.kill()
+    hub.environment["CLAUDE_CODE_NO_FLICKER"] = str(int(full_screen))
+    hub.start()
 
 
 def body(prompt):
@@ -183,3 +190,32 @@ def test_priority_gets_past_a_draft_without_touching_it(real_hub, model, runtime
     eventually(lambda: normal in model.prompts(runtime)[-1])
     assert [urgent in prompt for prompt in model.prompts(runtime)] == [False, True, False]
     assert list(agent.folder.iterdir()) == []
+
+
+@each_runtime
+def test_a_person_reading_the_clis_own_history_is_left_there(real_hub, runtime):
+    draw_claude(real_hub, full_screen=True)
+    agent = start(real_hub, runtime)
+    for _ in range(2):
+        agent.deliver(KINDS[2])
+        agent.until(condition="ready")
+    with attached(agent):
+        for into, out in {"claude": [("PageUp", "C-End"), ("C-o", "C-o")], "codex": [("PageUp", "Escape")]}[runtime]:
+            agent.press(into)
+            agent.until(condition="human_reading")
+            waiting = agent.send(f"after {into}", priority=True)
+            assert waiting["condition"] == "human_reading"
+            agent.press(out)
+            real_hub.until(waiting["id"], outcome="delivered")
+            agent.until(condition="ready")
+
+
+@each_runtime
+def test_a_text_taller_than_a_small_pane(real_hub, model, runtime):
+    draw_claude(real_hub, full_screen=False)
+    agent = start(real_hub, runtime)
+    agent.tmux("resize-window", "-x", "60", "-y", "14")
+    texts = [" ".join(f"word{number:03}," for number in range(78)), "日本語のテキスト、한국어。" * 55]
+    for text in texts:
+        agent.deliver(text)
+    eventually(lambda: list(map(body, model.prompts(runtime))) == texts)

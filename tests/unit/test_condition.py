@@ -56,6 +56,8 @@ CASES = {
     "reading": ({"copy_mode": True, "viewed": True}, ("idle", None, "human_reading")),
     "left in copy mode": ({"copy_mode": True}, ("idle", None, "unattended_copy_mode")),
     "busy outranks reading": ({"copy_mode": True, "reading": Reading("busy", EMPTY)}, WORKING),
+    "scrolled back": ({"reading": replace(PROMPT, scrolled=True), "viewed": True}, ("idle", None, "human_reading")),
+    "left scrolled back": ({"reading": replace(PROMPT, scrolled=True)}, READY),
     "foreign screen": ({"reading": Reading("unrecognised")}, ("unknown", None, "unknown")),
 }
 

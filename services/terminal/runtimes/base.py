@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from services.terminal.screen import Box, Screen
+from services.terminal.screen import Box, Screen, last_text
 from shared.contracts.agents import Reason
 
 Payload = Mapping[str, Any]
@@ -15,13 +15,15 @@ Payload = Mapping[str, Any]
 class Reading:
     """What a screen shows."""
 
-    kind: Literal["prompt", "busy", "dialog", "starting", "unrecognised"]
+    kind: Literal["prompt", "busy", "dialog", "browsing", "starting", "unrecognised"]
     box: Box | None = None
     reason: Reason | None = None
     """Which dialog; at the prompt, which error the last turn ended with."""
     detail: str | None = None
     turn_ended: bool = False
     """The screen says that the last turn was interrupted or failed."""
+    scrolled: bool = False
+    """Its own view has been scrolled back, and a new prompt would make it jump."""
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,12 @@ class Runtime(ABC):
         return ()
 
 
-def find_dialog(text: str, dialogs: Iterable[tuple[str, Reason, str]]) -> Reading | None:
+def read_without_box(screen: Screen, browsing: str, dialogs: Iterable[tuple[str, Reason, str]]) -> Reading:
+    """`browsing` matches the footer of a history view or search."""
+    if re.search(browsing, " ".join(last_text(screen.rows, 2))):
+        return Reading("browsing")
+    text = "\n".join(last_text(screen.rows, 25))
     for pattern, reason, detail in dialogs:
         if re.search(pattern, text):
             return Reading("dialog", reason=reason, detail=detail)
-    return None
+    return Reading("unrecognised")

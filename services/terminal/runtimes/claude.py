@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, find_dialog
-from services.terminal.screen import Screen, find_box, last_entry, last_text
+from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, read_without_box
+from services.terminal.screen import Screen, find_box, last_entry
 from shared.contracts.agents import Reason
 from shared.secrets import write_private
 
@@ -25,8 +25,9 @@ HOOKS = (
     "PostCompact",
 )
 ALLOWED = ("Bash(backline tell:*)", "Bash(backline inbox:*)", "Bash(backline status:*)")
+BROWSING = "Showing detailed transcript|search prompts:"
 DIALOGS: list[tuple[str, Reason, str]] = [
-    (r"Trust this folder\?|trust this folder", "question", "Claude Code asks whether to trust this folder."),
+    (r"(?i)trust this (folder|repository)", "question", "Claude Code asks whether to trust this folder."),
     (r"Do you want to use this API key\?", "question", "Claude Code asks whether to use an API key."),
     (r"Select login method|Paste code here", "question", "Claude Code asks you to sign in."),
     (r"Choose the text style", "question", "Claude Code asks its first-run questions."),
@@ -41,7 +42,10 @@ _QUOTA = re.compile(r"(?i)credit balance|usage limit|hit your|limit reached")
 _PROVIDER = re.compile(r"API Error.*(\b429\b|\b5\d\d\b|capacity)")
 _PLACEHOLDER = re.compile(r"\[Pasted text #\d+(?: \+(\d+) lines?)?\]")
 _WRAPPER = re.compile(r"\s*<pasted_content[^>]*>")
-_ASKS: dict[str, Reason] = {"AskUserQuestion": "question", "ExitPlanMode": "plan"}
+_ASKS: dict[str, tuple[Reason, str]] = {
+    "AskUserQuestion": ("question", "It asks a question."),
+    "ExitPlanMode": ("plan", "A plan waits for approval."),
+}
 
 
 def _failure(text: str) -> Reason | None:
@@ -77,10 +81,12 @@ class Claude(Runtime):
 
     def read(self, screen: Screen) -> Reading:
         if not (layout := find_box(screen, "❯")):
-            return find_dialog("\n".join(last_text(screen.rows, 25)), DIALOGS) or Reading("unrecognised")
+            return read_without_box(screen, BROWSING, DIALOGS)
         spinning = _SPINNER.match(last_entry(layout.above[-8:], _ENTRY))
         if spinning or any("esc to interrupt" in row for row in layout.below):
             return Reading("busy", layout.box)
+        if any("Jump to bottom" in row and "↓" in row for row in layout.above[-3:]):
+            return Reading("prompt", layout.box, scrolled=True)
         last = last_entry(layout.above, _ENTRY)
         if not _ENDED.match(last):
             return Reading("prompt", layout.box)
@@ -105,7 +111,7 @@ class Claude(Runtime):
         event = payload.get("hook_event_name")
         if event == "PermissionRequest":
             tool = str(payload.get("tool_name"))
-            return Signal(event, "waiting_for_human", _ASKS.get(tool, "permission"), f"{tool} waits for an answer.")
+            return Signal(event, "waiting_for_human", *_ASKS.get(tool, ("permission", f"It asks to use {tool}.")))
         if "agent_id" in payload:  # Suggestions and compaction run as subagents, even after Stop.
             return None
         match event:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, find_dialog
-from services.terminal.screen import Screen, find_box, last_entry, last_text
+from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, read_without_box
+from services.terminal.screen import Screen, find_box, last_entry
 from shared.contracts.agents import Reason
 from shared.secrets import without_secrets
 
@@ -23,6 +23,7 @@ HOOKS = {
     "Stop": 600,
     "Interrupt": 1,
 }
+BROWSING = "Browsing ·|reverse-i-search:"
 DIALOGS: list[tuple[str, Reason, str]] = [
     (r"Trust this folder\?", "question", "Codex asks whether to trust this folder."),
     (r"Choose how you want to use Codex", "question", "Codex asks you to sign in."),
@@ -56,7 +57,7 @@ class Codex(Runtime):
     name = "codex"
     install = "npm install -g @openai/codex"
     max_characters = 1 << 20
-    warm_up = 0.5  # It looks idle for a moment before it turns busy to start its MCP servers.
+    warm_up = 1  # It looks idle for a moment before it turns busy to start its MCP servers.
 
     def command(self, setup: Setup) -> list[str]:
         trusted = ",".join(_trust(event, setup.hook_command, timeout) for event, timeout in HOOKS.items())
@@ -72,13 +73,15 @@ class Codex(Runtime):
 
     def read(self, screen: Screen) -> Reading:
         if not screen.cursor_visible or not (layout := find_box(screen, "›")):
-            return find_dialog("\n".join(last_text(screen.rows, 25)), DIALOGS) or Reading("unrecognised")
+            return read_without_box(screen, BROWSING, DIALOGS)
         footer = " ".join(layout.below)
         spinning = _BUSY_TITLE.match(screen.title) or _SPINNER.match(last_entry(layout.above[-8:], _ENTRY))
         if spinning or "esc to interrupt" in footer:
             return Reading("busy", layout.box)
         if not screen.title and " · " not in footer:  # The box is drawn before a trust dialog replaces it.
             return Reading("starting")
+        if any("↓ Back to bottom" in row for row in layout.above[-2:]):
+            return Reading("prompt", layout.box, scrolled=True)
         last = last_entry(layout.above, _ENTRY)
         if not last.startswith("■"):
             return Reading("prompt", layout.box)
@@ -109,9 +112,9 @@ class Codex(Runtime):
             case "UserPromptSubmit":
                 return Signal(event, "busy")
             case "PreToolUse" if payload.get("tool_name") == "request_user_input":
-                return Signal(event, "waiting_for_human", "question", "A question waits for an answer.")
+                return Signal(event, "waiting_for_human", "question", "It asks a question.")
             case "PermissionRequest":
-                detail = f"{payload.get('tool_name')} waits for an answer."
+                detail = f"It asks to use {payload.get('tool_name')}."
                 return Signal(event, "waiting_for_human", "permission", detail)
             case "PostToolUse":
                 return Signal(event, "busy", only_in_turn=True)
