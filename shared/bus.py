@@ -30,12 +30,13 @@ FROM_A_SERVICE = Call()
 
 
 class Bus:
-    def __init__(self, service: str, spawn: Spawn) -> None:
+    def __init__(self, service: str, spawn: Spawn, replicas: int) -> None:
         self.service = service
         self.nats = Client()
         self.after_connect: list[Callable[[], Awaitable[None]]] = []
         self._jetstream = self.nats.jetstream(timeout=COMMAND_SECONDS)
         self._spawn = spawn
+        self._replicas = replicas
         self._inbox = f"reply.{service}.{new_id()}"
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._last_error = ""
@@ -51,7 +52,7 @@ class Bus:
         try:
             async with asyncio.timeout(30):
                 await self.nats.connect(
-                    url,
+                    url.replace(",", " ").split(),
                     token=token,
                     name=self.service,
                     max_reconnect_attempts=-1,
@@ -156,13 +157,20 @@ class Bus:
                     retention=RetentionPolicy.WORK_QUEUE,
                     max_age=COMMAND_SECONDS,
                     duplicate_window=COMMAND_SECONDS,
+                    num_replicas=self._replicas,
                 )
             )
             await self._jetstream.add_consumer(
-                self.service, ConsumerConfig(durable_name=self.service, deliver_subject=deliver_to, max_ack_pending=-1)
+                self.service,
+                ConsumerConfig(
+                    durable_name=self.service,
+                    deliver_subject=deliver_to,
+                    deliver_group=self.service,
+                    max_ack_pending=-1,
+                ),
             )
 
-        await self.nats.subscribe(deliver_to, cb=receive)
+        await self.nats.subscribe(deliver_to, queue=self.service, cb=receive)
         self.after_connect.insert(0, declare)
 
     async def _respond(self, answer: Answer, message: Msg, body: bytes, reply_to: str) -> None:
@@ -178,7 +186,7 @@ class Bus:
     async def _pack(self, body: bytes, headers: dict[str, str]) -> bytes:
         if len(body) <= INLINE_BYTES:
             return body
-        store = await self._jetstream.create_object_store(BODIES, ttl=120)
+        store = await self._jetstream.create_object_store(BODIES, ttl=120, replicas=self._replicas)
         await store.put(headers.setdefault("Body", new_id()), body)
         return b""
 

@@ -15,12 +15,13 @@ BACKED_UP = ("router", "gateway", "notify")
 class Config:
     def __init__(self) -> None:
         self.home = Path(os.environ.get("BACKLINE_HOME") or "~/.backline").expanduser().absolute()
-        self.port = _port("BACKLINE_PORT", 0) or self._last_port() or 7130
-        self.service_port = _port("BACKLINE_SERVICE_PORT", 0)
+        self.port = _number("BACKLINE_PORT", 65535) or self._last_port() or 7130
+        self.service_port = _number("BACKLINE_SERVICE_PORT", 65535)
         self.bind = os.environ.get("BACKLINE_BIND") or "127.0.0.1"
         self.url = (os.environ.get("BACKLINE_URL") or f"http://127.0.0.1:{self.port}").rstrip("/")
         self.name = os.environ.get("BACKLINE_NAME") or socket.gethostname()
         self.agent = os.environ.get("BACKLINE_AGENT") or None
+        self.nats_replicas = _number("BACKLINE_NATS_REPLICAS", 5) or 1
         self.nats_url = os.environ.get("BACKLINE_NATS_URL") or None
 
     def _last_port(self) -> int | None:
@@ -37,10 +38,9 @@ class Config:
         return path
 
 
-def _port(variable: str, default: int) -> int:
+def _number(variable: str, most: int) -> int:
+    """0 when it is not set."""
     text = os.environ.get(variable, "").strip()
-    if not text:
-        return default
-    if not text.isdecimal() or not 0 < int(text) < 65536:
-        raise Invalid(f"{variable} is {text!r}; set it to a port from 1 to 65535.")
-    return int(text)
+    if text and not (text.isdecimal() and 0 < int(text) <= most):
+        raise Invalid(f"{variable} is {text!r}; set it to a number from 1 to {most}.")
+    return int(text or 0)

@@ -27,6 +27,7 @@ from shared.database import Database, Transaction
 from shared.errors import Problem, TryLater
 from shared.guard import Guard
 from shared.http import problem_response
+from shared.ids import new_id
 from shared.logs import SERVICE
 from shared.outbox import Outbox
 from shared.storage import chosen_store, refuse_a_switch
@@ -43,6 +44,8 @@ PRUNE_SECONDS = 3600
 class Service:
     name: ClassVar[str]
     owns_settings: ClassVar[bool] = False
+    runs_alone: ClassVar[bool] = True
+    """False if it keeps nothing in memory that follows its tables, so that several may share them."""
 
     def __init__(self, config: Config, topics: Sequence[Topic[Any]], host_id: str | None = None) -> None:
         self.config = config
@@ -50,9 +53,9 @@ class Service:
         self.settings_changes = Changes()
         self.failed = asyncio.Event()
         self.cleanup = AsyncExitStack()
-        self.bus = Bus(self.name, self.spawn)
+        self.bus = Bus(self.name, self.spawn, config.nats_replicas)
         migrations = Path(inspect.getfile(type(self))).with_name("migrations")
-        store = chosen_store(config, self.name, migrations, local=host_id is not None)
+        store = chosen_store(config, self.name, migrations, local=host_id is not None, alone=self.runs_alone)
         refuse_a_switch(store)
         self.database = Database(store, on_superseded=self.failed.set)
         self.consuming = Consuming(self.database, self._apply_event)
@@ -61,7 +64,8 @@ class Service:
         self.app = self._create_app()
         self.neighbours = [self]
         """The services in this process. They share one set of metrics."""
-        self._host_id = host_id
+        self.address = host_id or new_id()
+        """Reaches this very process."""
         self._settings_known = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._handlers = {name: handler for topic in topics for name, handler in topic.handlers.items()}
@@ -96,7 +100,7 @@ class Service:
         return Call(agent_id=(await self.bus.call(IDENTIFY, Digest(digest=digest))).agent_id)
 
     async def check_health(self) -> None:
-        await self.bus.call(hub.ping(self.name), Nothing(), self._host_id)
+        await self.bus.call(hub.ping(self.name), Nothing(), self.address)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -117,7 +121,7 @@ class Service:
             if self._consumers:
                 await self.bus.serve_commands(self.answer)
             await self.bus.prepare()
-            for host in {"any", self._host_id or "any"}:
+            for host in ("any", self.address):
                 await self.bus.serve_queries(self.answer, host)
             await self.bus.nats.flush()
             self.spawn(self._prune_forever())

@@ -44,7 +44,7 @@ def upkeep(name: str) -> Topic["Service"]:
     @topic.handles(hub.read_copy(name))
     async def read_copy(service: "Service", request: hub.ReadCopy, call: Call) -> hub.CopyChunk:
         if not (copy_id := request.id):
-            copies[copy_id := new_id()] = await asyncio.to_thread(_copy, service)
+            copies[copy_id := f"{service.address}-{new_id()}"] = await asyncio.to_thread(_copy, service)
             asyncio.get_running_loop().call_later(COPY_KEPT_SECONDS, copies.pop, copy_id, None)
         if not (file := copies.get(copy_id)):
             raise NotFound(f"The {name} service no longer has that copy; run `backline backup` again.")

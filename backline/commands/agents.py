@@ -1,4 +1,4 @@
-"""status, and the `agent` commands."""
+"""status, and the `agent` and `host` commands."""
 
 import os
 from pathlib import Path
@@ -8,11 +8,14 @@ import click
 from backline import client
 from backline.client import Json, segment
 from backline.commands.common import agent_argument, json_option, listing, report, table, wrapped
+from shared.config import Config
 from shared.errors import Conflict, Invalid
 
 agent = click.Group("agent", help="Start, stop, inspect and change agents.")
+host = click.Group("host", help="The machines that agents run on.")
 
 folder_option = click.option("--dir", "folder", metavar="D", type=click.Path(), help="The agent's folder.")
+host_option = click.option("--host", metavar="H", help="The machine it runs on.")
 runtime_option = click.option("--runtime", metavar="R", help="Such as claude, codex or shell.")
 inbox_only_option = click.option(
     "--inbox-only/--no-inbox-only", default=None, help="No session: it reads `backline inbox`."
@@ -31,6 +34,8 @@ def _absolute(folder: str | None) -> str | None:
 
 
 def _state(agent: Json) -> str:
+    if agent["host_away"]:
+        return f"away ({agent['host']})"
     return (
         "inbox only" if agent["inbox_only"] else agent["state"] + (f" ({agent['reason']})" if agent["reason"] else "")
     )
@@ -45,7 +50,7 @@ def _need(agent: Json) -> str | None:
         return f"It is blocked: {agent['detail']} Prompt it with {attach} once that has passed."
     if agent["condition"] == "unattended_copy_mode":
         return f"Its pane was left in copy mode. Run {attach} and press q."
-    if agent["condition"] == "unknown":
+    if agent["condition"] == "unknown" and not agent["host_away"]:
         return f"{agent['evidence'][-1]} Look with {attach}."
     return None
 
@@ -81,23 +86,17 @@ def status(as_json: bool) -> None:
 @agent.command()
 @click.argument("name", required=False)
 @folder_option
+@host_option
 @runtime_option
 @inbox_only_option
 @json_option
-def start(name: str | None, folder: str | None, runtime: str | None, inbox_only: bool | None, as_json: bool) -> None:
+def start(folder: str | None, as_json: bool, **wanted: str | bool | None) -> None:
     """Start an agent in this folder, or a known one from anywhere.
 
     NAME is the folder's name by default.
     """
-    started = client.call(
-        "POST",
-        "/api/agents",
-        name=name,
-        dir=_absolute(folder),
-        cwd=_absolute("."),
-        runtime=runtime,
-        inbox_only=inbox_only,
-    )
+    here = {"dir": _absolute(folder), "cwd": _absolute("."), "caller_host": Config().name}
+    started = client.call("POST", "/api/agents", retry_for=0, **here, **wanted)
     state = "ready" if started["state"] == "idle" else _state(started)
     facts = ", ".join(filter(None, [None if started["inbox_only"] else started["runtime"], started["repo"]]))
     lines = [
@@ -162,6 +161,7 @@ def inspect(name: str, as_json: bool) -> None:
 @agent_argument
 @click.option("--name", "rename", metavar="NEW", help="Rename it. It keeps its queue.")
 @folder_option
+@host_option
 @runtime_option
 @click.option("--repo", metavar="OWNER/NAME", help="The repository it owns; '' for none.")
 @inbox_only_option
@@ -194,4 +194,13 @@ def forget(name: str, as_json: bool) -> None:
     report(as_json, gone, f"{gone['name']}: forgotten; waiting messages cancelled: {gone['cancelled']}")
 
 
-COMMANDS = [status, agent]
+@host.command("list")
+@json_option
+def list_hosts(as_json: bool) -> None:
+    """List the hosts, and whether each answers."""
+    hosts = client.every_item("/api/hosts")
+    rows = [(each["name"], "away" if each["away"] else "answering", each["agents"]) for each in hosts]
+    report(as_json, listing(hosts), table([("HOST", "STATE", "AGENTS"), *rows]))
+
+
+COMMANDS = [status, agent, host]

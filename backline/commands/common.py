@@ -20,7 +20,7 @@ WAITS = {
     "human_typing": "someone is typing to it",
     "settling": "it is about to be ready",
     "ready": "it is being delivered",
-    "unknown": "its screen cannot be read",
+    "unknown": "its screen is not recognised, or its host is away",
     "restored": "it came from a backup; resend or cancel it",
     "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
 }

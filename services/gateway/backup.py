@@ -12,4 +12,6 @@ topic = Topic[Gateway]()
 async def read_backup(gateway: Gateway, request: hub.ReadBackup, call: Call) -> hub.CopyChunk:
     if request.service not in BACKED_UP:
         raise Invalid(f"Only {', '.join(BACKED_UP)} are backed up.")
-    return await gateway.bus.call(hub.read_copy(request.service), hub.ReadCopy(id=request.id, offset=request.offset))
+    holder = request.id and request.id.partition("-")[0]
+    piece = hub.ReadCopy(id=request.id, offset=request.offset)
+    return await gateway.bus.call(hub.read_copy(request.service), piece, holder)

@@ -15,6 +15,7 @@ from shared.topic import Topic
 
 class Gateway(Service):
     name = "gateway"
+    runs_alone = False
 
     def __init__(self, config: Config, topics: Sequence[Topic["Gateway"]]) -> None:
         super().__init__(config, topics)
@@ -23,7 +24,8 @@ class Gateway(Service):
     async def identify(self, digest: str) -> Call:
         if hmac.compare_digest(digest, self._owner_digest):
             return Call(new_id())
-        if known := await self.database.run(lambda tx: tx.find(Token, digest)):
+        known = await self.database.run(lambda tx: tx.find(Token, digest))
+        if known and not known.revoked_at:
             return Call(new_id(), known.agent_id)
         raise SignInNeeded(
             "This hub does not know that token: it is another hub's, or its agent was stopped. "

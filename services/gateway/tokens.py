@@ -1,5 +1,7 @@
 """Who a token speaks for. Only digests are stored."""
 
+import time
+
 import sqlalchemy as sa
 from sqlmodel import col
 
@@ -35,5 +37,10 @@ def granted(gateway: Gateway, tx: Transaction, event: TokenGranted) -> None:
 
 @topic.consumes(TokensRevoked)
 def revoked(gateway: Gateway, tx: Transaction, event: TokensRevoked) -> None:
-    statement = sa.delete(Token).where(col(Token.agent_id) == event.agent_id)
+    statement = sa.update(Token).where(col(Token.agent_id) == event.agent_id).values(revoked_at=time.time())
     tx.execute(statement.where(col(Token.launch_id) == event.launch_id) if event.launch_id else statement)
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    return tx.execute(sa.delete(Token).where(col(Token.revoked_at) < before)).rowcount

@@ -7,7 +7,7 @@ from sqlmodel import col, select
 from services.router import feed, queue
 from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, own_agent, view, views
-from services.router.hosts import check_runtime, discover
+from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, checked_repository, name_key, repository_from_origin
 from services.router.tables import Agent
 from shared.contracts import agents as contract
@@ -54,22 +54,25 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
     changes: dict[str, object] = {}
     if request.rename:
         changes |= {"name": checked_name(request.rename), "name_key": name_key(request.rename)}
+    host_id = known.host_id
+    if request.host is not None:
+        changes["host_id"] = host_id = await choose_host(router, request.host)
     if request.runtime is not None:
-        changes["runtime"] = await check_runtime(router, known.host_id, request.runtime)
+        changes["runtime"] = await check_runtime(router, host_id, request.runtime)
     if request.dir:
-        project = await discover(router, known.host_id, request.dir)
+        project = await discover(router, host_id, request.dir)
         changes |= {"dir": project.dir, "repo": repository_from_origin(project.origin)}
     if request.repo is not None:
         changes["repo"] = checked_repository(request.repo) if request.repo.strip() else ""
     if request.inbox_only is not None:
         changes["inbox_only"] = request.inbox_only
     if not changes:
-        raise Invalid("Nothing to change; give a new name, folder, runtime, repository or inbox-only.")
+        raise Invalid("Nothing to change; give a new name, host, folder, runtime, repository or inbox-only.")
 
     def change(tx: Transaction) -> Agent:
         agent = named_agent(tx, request.name, call)
         changed = {field for field, value in changes.items() if getattr(agent, field) != value}
-        if agent.launch_id and changed & {"dir", "runtime", "inbox_only"}:
+        if agent.launch_id and changed & {"host_id", "dir", "runtime", "inbox_only"}:
             raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
         if request.rename and (other := find_agent(tx, request.rename)) and other.id != agent.id:
             raise Conflict(f"Another agent is named {other.name}; choose another name.")
@@ -134,7 +137,11 @@ async def checks(router: Router) -> list[hub.Check]:
         faults = [
             (agent.held_by, f"its queue is held by {agent.held_by}", "`backline status` shows what to do."),
             (agent.condition == "unattended_copy_mode", "left in tmux copy mode", f"{attach} and press q."),
-            (agent.condition == "unknown", "its screen is not recognised", f"{attach} and look at it."),
+            (
+                agent.condition == "unknown" and not agent.host_away,
+                "its screen is not recognised",
+                f"{attach} and look at it.",
+            ),
         ]
         found += [
             hub.Check(name=f"agent {agent.name}", ok=False, detail=detail, fix=fix)

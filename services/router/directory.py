@@ -16,6 +16,7 @@ from shared.contracts.terminal import OBSERVE, Observe
 from shared.database import Transaction
 from shared.errors import Invalid, NotAllowed, NotFound, Problem, SignInNeeded, nearest
 
+AWAY = "Its host is away; this is the last known state."
 _BY_NAME = select(Agent).where(Agent.name_key == bindparam("name_key"))
 
 
@@ -69,7 +70,7 @@ async def live_statuses(router: Router, agents: Sequence[Agent]) -> dict[str, St
         except Problem:
             for agent_id in agent_ids.values():
                 statuses[agent_id].condition = "unknown"
-                statuses[agent_id].evidence = ["The terminal service is away; this is the last known state."]
+                statuses[agent_id].evidence = [AWAY]
         else:
             statuses.update({agent_ids[launch_id]: status for launch_id, status in seen.by_launch.items()})
 
@@ -80,12 +81,13 @@ async def live_statuses(router: Router, agents: Sequence[Agent]) -> dict[str, St
 async def views(router: Router, agents: Sequence[Agent]) -> list[AgentView]:
     hosts = await router.database.run(lambda tx: {host.id: host.name for host in tx.all(select(Host))})
     statuses = await live_statuses(router, agents)
-    recorded = AgentView.model_fields.keys() - Status.model_fields.keys() - {"host", "repo"}
+    recorded = AgentView.model_fields.keys() - Status.model_fields.keys() - {"host", "host_away", "repo"}
     return [
         AgentView(
             **dict(statuses[agent.id]),
             **{field: getattr(agent, field) for field in recorded},
             host=hosts[agent.host_id],
+            host_away=AWAY in statuses[agent.id].evidence,
             repo=agent.repo or None,
         )
         for agent in agents

@@ -8,7 +8,7 @@ from services.router import feed, queue
 from services.router.agents import INBOX_ONLY, set_status
 from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, view
-from services.router.hosts import check_runtime, default_host, discover
+from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
 from services.router.tables import Agent, Host
 from shared.contracts import terminal
@@ -28,7 +28,10 @@ topic = Topic[Router]()
 async def start_agent(router: Router, request: StartAgent, call: Call) -> Started:
     name = request.name and checked_name(request.name)
     known = await router.database.run(lambda tx: find_agent(tx, name)) if name else None
-    host_id = known.host_id if known else await default_host(router)
+    if known and request.host is None:
+        host_id = known.host_id
+    else:
+        host_id = await choose_host(router, request.host, request.caller_host)
     # A known name starts from anywhere, except from another folder that would get that same name.
     namesake = known and request.cwd and name_key(name_from_folder(request.cwd)) == known.name_key
     folder = request.dir or (known.dir if known and not namesake else request.cwd)
@@ -61,12 +64,17 @@ def _find_or_record(
 ) -> tuple[str, bool]:
     if not name:
         name = name_from_folder(project.dir)
-        here = [agent.name for agent in tx.all(select(Agent).where(Agent.dir == project.dir))]
+        here = [agent.name for agent in tx.all(select(Agent).where(Agent.dir == project.dir, Agent.host_id == host_id))]
         if len(here) == 1:
             name = here[0]
         elif here and name_key(name) not in map(name_key, here):
             raise Conflict(f"This folder has several agents ({', '.join(here)}); name the one to start.")
     if agent := find_agent(tx, name):
+        if agent.host_id != host_id:
+            raise Conflict(
+                f"{agent.name} is an agent on {tx.get(Host, agent.host_id).name}. Start it there by its name, give "
+                f"this one another name, or move it with `backline agent set {agent.name} --host H`."
+            )
         if agent.dir != project.dir:
             raise Conflict(
                 f"{agent.name} is the agent in {agent.dir}, not {project.dir}. Give this folder another name "

@@ -17,9 +17,9 @@ from services.router.context import Router
 from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
 from services.router.sanitise import preview, sanitise
 from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
-from shared.contracts.alerts import AlertKind, AlertRaised, AlertsCleared
+from shared.contracts.alerts import AlertsCleared
 from shared.contracts.messages import Outcome
-from shared.contracts.terminal import Offer, Settled
+from shared.contracts.terminal import Offer
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound, TryLater
 from shared.ids import new_id
@@ -217,51 +217,6 @@ def release_hold(router: Router, tx: Transaction, agent: Agent) -> None:
     )
     tx.after_commit(router.expiry_changes.announce)
     router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["uncertain_delivery"]))
-
-
-@topic.consumes(Settled)
-def settled(router: Router, tx: Transaction, event: Settled) -> None:
-    message = tx.first(BY_ID, id=event.message_id)
-    if not message or message.finished_at:
-        return
-    if event.outcome == "uncertain" and (message.outcome == "uncertain" or event.attempt < message.attempt):
-        return  # The terminal repeats an outcome for each repeated offer.
-    agent = tx.get(Agent, message.agent_id)
-    steps: list[Step] = [(at, step, None) for step, at in event.steps]
-    if agent.offered_id == message.id:
-        retract_offer(router, tx, agent.id)
-    if event.outcome == "uncertain":
-        steps = [*message.steps, *steps, (event.at, "uncertain", event.detail)]
-        tx.update(Message, message.seq, outcome="uncertain", detail=event.detail, steps=steps)
-        tx.update(Agent, agent.id, held_by=message.id)
-        feed.record(router, tx, "message.uncertain", agent, event.detail, message.id, event.at)
-        tx.after_commit(OUTCOMES.labels("uncertain").inc)
-        _alert(
-            router, tx, event, agent, "uncertain_delivery",
-            f"Message {message.id} may not have reached {agent.name}: {event.detail} Its queue is held. "
-            f"Look with `backline agent attach {agent.name}`. If the text is in the box, press Enter there. "
-            f"If it arrived, run `backline inbox ack {message.id} --agent {agent.name}`; "
-            f"if not, `backline queue resend {message.id}`.",
-        )  # fmt: skip
-        return
-    finish(router, tx, message, event.outcome, event.detail, event.at, steps)
-    if event.outcome == "failed":
-        text = f"Message {message.id} was not delivered to {agent.name}: {event.detail}"
-        _alert(
-            router,
-            tx,
-            event,
-            agent,
-            "failed_delivery",
-            f"{text} Dismiss this with `backline queue cancel {message.id}`.",
-        )
-        notify_agent(router, tx, message.sender, text)
-    advance(router, tx, agent.id)
-
-
-def _alert(router: Router, tx: Transaction, event: Settled, agent: Agent, kind: AlertKind, text: str) -> None:
-    key = f"{kind}:{event.message_id}:{event.attempt}"
-    router.outbox.add(tx, AlertRaised(key=key, kind=kind, agent_id=agent.id, text=text, at=event.at))
 
 
 @topic.at_start

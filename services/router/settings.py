@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from sqlmodel import select
 
 from services.router.context import Router
-from services.router.hosts import check_runtime, default_host
+from services.router.hosts import check_runtime, choose_host
 from services.router.tables import Setting
 from shared.contracts import settings as contract
 from shared.contracts.base import Call, Nothing, Page, explain
@@ -73,7 +73,7 @@ async def set_setting(router: Router, request: contract.SetSetting, call: Call) 
     except ValidationError as error:
         raise explain(error, Settings) from None
     if current.key == "agents.default_runtime":
-        await check_runtime(router, await default_host(router), wanted.agents_default_runtime)
+        await check_runtime(router, await choose_host(router), wanted.agents_default_runtime)
 
     def store(tx: Transaction) -> None:
         if request.value is None:

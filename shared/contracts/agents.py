@@ -24,6 +24,7 @@ Condition = Literal[
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NAME, pattern=WITHOUT_NUL)]
 Directory = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00-\x1f]+$")]
 RuntimeName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=40)]
+HostName = Annotated[str, StringConstraints(strip_whitespace=True, max_length=255)]
 Repository = Annotated[str, Field(max_length=500, description="`owner/name`, or any URL of it.")]
 
 
@@ -46,6 +47,7 @@ class AgentView(Status):
     watches: list[str]
     inbox_only: bool
     host: str
+    host_away: bool
     tmux_socket: str | None
     pane: str | None
     waiting: int
@@ -66,9 +68,12 @@ class StartAgent(Request):
     cwd: Annotated[Directory | None, Field(description="Used when no agent or `dir` gives one.")] = None
     runtime: RuntimeName | None = None
     inbox_only: bool | None = None
+    host: HostName | None = None
+    caller_host: Annotated[HostName | None, Field(description="Used for a new agent, if it is a host.")] = None
 
 
 class SetAgent(OneAgent):
+    host: HostName | None = None
     rename: Name | None = None
     dir: Directory | None = None
     runtime: RuntimeName | None = None

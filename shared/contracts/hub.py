@@ -28,7 +28,7 @@ class Examine(Request):
 
 
 class ReadCopy(Request):
-    id: Annotated[str | None, Field(max_length=40, description="Left out: take a new copy.")] = None
+    id: Annotated[str | None, Field(pattern=r"^[0-9a-z-]{1,40}$", description="Left out: take a new copy.")] = None
     offset: Annotated[int, Field(ge=0, lt=2**62)] = 0
 
 

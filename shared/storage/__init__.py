@@ -10,11 +10,11 @@ from shared.storage.postgres import Postgres
 from shared.storage.sqlite import Sqlite
 
 
-def chosen_store(config: Config, service: str, migrations: Path, local: bool = False) -> Store:
+def chosen_store(config: Config, service: str, migrations: Path, local: bool = False, alone: bool = True) -> Store:
     """A `local` service keeps its tables on its own host, whatever BACKLINE_DATABASE_URL says."""
     folder = config.folder(service)
     if not local and (url := secrets.read(config, secrets.DATABASE_URL)):
-        return Postgres(url, service, folder, migrations)
+        return Postgres(url, service, folder, migrations, alone)
     return Sqlite(folder / f"{service}.db", migrations)
 
 

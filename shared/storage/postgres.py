@@ -1,4 +1,4 @@
-"""A schema per service. One process at a time holds it; another waits as a standby."""
+"""A schema per service. A service that runs alone holds its lock, and another process waits as a standby."""
 
 import logging
 import threading
@@ -25,9 +25,10 @@ _LOCK = sa.text("SELECT pg_try_advisory_lock(hashtext(:schema))")
 
 
 class Postgres(Store):
-    def __init__(self, url: str, service: str, folder: Path, revisions: Path) -> None:
+    def __init__(self, url: str, service: str, folder: Path, revisions: Path, alone: bool) -> None:
         super().__init__(folder / f"{service}.postgres", revisions)
         self._schema = f"backline_{service}"
+        self._alone = alone
         self._interrupted = threading.Event()
         self._stamp: str | None = None
         options = {"options": f"-c search_path={self._schema}", "connect_timeout": 5, "tcp_user_timeout": 10_000}
@@ -49,7 +50,11 @@ class Postgres(Store):
     def open(self) -> None:
         super().open()
         self.mark.touch()
-        self._restamp()
+        if self._alone:
+            self._restamp()
+        else:  # It held the lock only to migrate.
+            self.connection.exec_driver_sql("SELECT pg_advisory_unlock_all()")
+            self.connection.commit()
 
     def interrupt(self) -> None:
         self._interrupted.set()
@@ -89,6 +94,8 @@ class Postgres(Store):
         """The last stamp. Our old session ends within seconds, so a lock held longer is another process's."""
         self.connection.close()
         self.connection = self._engine.connect()
+        if not self._alone:
+            return None
         try:
             for _ in range(20):
                 if self._lock():
@@ -100,7 +107,7 @@ class Postgres(Store):
             raise
 
     def commit(self, wrote: bool) -> None:
-        if not wrote:
+        if not (wrote and self._alone):
             self.connection.commit()
             return
         self.connection.execute(_STAMP, {"stamp": (stamp := new_id())})

@@ -71,10 +71,10 @@ class Hub:
         eventually(self.is_healthy, within=60)
         return self
 
-    def start_part(self, part, fault=None, name=None):
+    def start_part(self, part, fault=None, name=None, **variables):
         """`fault` names a function in `faults.py` to run inside the hub first. `name` tells a second copy apart."""
         name = name or part
-        environment = self.environment | {"BACKLINE_HOME": str(self.home_of(name))}
+        environment = self.environment | {"BACKLINE_HOME": str(self.home_of(name))} | variables
         if part not in ("hub", "nats"):
             port = eventually(lambda: self._read(self.home_of("nats") / "nats" / "port"))
             environment["BACKLINE_NATS_URL"] = f"nats://127.0.0.1:{port}"

@@ -14,4 +14,5 @@ def upgrade() -> None:
         sa.Column("digest", sa.String, primary_key=True),
         sa.Column("agent_id", sa.String, nullable=False, index=True),
         sa.Column("launch_id", sa.String),
+        sa.Column("revoked_at", sa.Float),
     )
