@@ -186,10 +186,20 @@ class Service:
         self.use_settings(Settings.model_validate_json(message.data))
 
     async def _fetch_settings(self) -> None:
-        try:
-            self.use_settings(await self.bus.call(CURRENT_SETTINGS, Nothing()))
-        except TryLater:
-            log.info("The router will send the settings when it starts")
+        """A broadcast can be missed, so this asks until the router answers, without holding up the start."""
+
+        async def keep_asking() -> None:
+            while True:
+                with suppress(TryLater):
+                    return self.use_settings(await self.bus.call(CURRENT_SETTINGS, Nothing()))
+                await asyncio.sleep(0.5)
+
+        self.spawn(keep_asking())
+
+    async def need_settings(self) -> None:
+        """For work that must not be done under the defaults."""
+        if not await wait_for(self._settings_known, 2):
+            raise TryLater(f"The {self.name} service is still starting; try again.")
 
 
 def _prune(pruner: Pruner, before: float, tx: Transaction) -> int:

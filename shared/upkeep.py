@@ -24,6 +24,7 @@ def upkeep(name: str) -> Topic["Service"]:
 
     @topic.handles(hub.ping(name))
     async def ping(service: "Service", request: Nothing, call: Call) -> Nothing:
+        await service.need_settings()
         return Nothing()
 
     @topic.handles(hub.post_events(name))

@@ -31,6 +31,7 @@ topic = Topic[Terminal]()
 
 @topic.handles(contract.LAUNCH)
 async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> Nothing:
+    await terminal.need_settings()
     private = terminal.settings.tmux_server == "private"
     socket = str(terminal.places.tmux_socket) if private else sessions.default_socket()
     token = secrets.new_token(secrets.AGENT_PREFIX)

@@ -27,6 +27,7 @@ def _check_fence(watcher: Watcher, request: contract.Fenced) -> None:
 
 @topic.handles(contract.OFFER)
 async def offer(terminal: Terminal, request: contract.Offer, call: Call) -> Status:
+    await terminal.need_settings()
     if not (watcher := terminal.watchers.get(request.launch_id)):
         raise NotFound("That launch has ended.")
     _check_fence(watcher, request)
