@@ -18,7 +18,7 @@ from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by default your own.")
 
-RETRY_SECONDS = 4
+RETRY_SECONDS = 6  # Longer than the hub takes to answer 503, or there would be no second try.
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
 

@@ -70,8 +70,14 @@ def test_while_the_router_is_away_a_send_gets_503_and_the_command_retries(hub_ap
     assert (refused.status_code, refused.headers["content-type"]) == (503, "application/problem+json")
     assert hub.api.get("/health").status_code == 503
     assert "router" in hub.run("doctor", check=False).stdout.split("FIX")[1]
-    telling = subprocess.Popen([BACKLINE, "tell", "app", "first", "--key", "k"], env=hub.environment)
     hub.start()
+
+    os.kill(hub.processes["router"].pid, signal.SIGSTOP)
+    try:
+        telling = subprocess.Popen([BACKLINE, "tell", "app", "first", "--key", "k"], env=hub.environment)
+        assert hub.api.post("/api/messages", json={"to": "app", "text": "first", "key": "k"}).status_code == 503
+    finally:
+        os.kill(hub.processes["router"].pid, signal.SIGCONT)
     assert telling.wait(30) == 0
     app.deliver("second")
     assert app.bodies() == ["first", "second"]
