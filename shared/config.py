@@ -10,11 +10,15 @@ from shared.errors import Invalid
 SERVICES = ("gateway", "router", "terminal", "notify")
 # The router first, so that the others have heard all that its copy has sent. A paste journal stays on its host.
 BACKED_UP = ("router", "gateway", "notify")
+COMPOSE_LINK = "compose.json"
 
 
 class Config:
     def __init__(self) -> None:
         self.home = Path(os.environ.get("BACKLINE_HOME") or "~/.backline").expanduser().absolute()
+        if os.path.exists(self.home / "compose" / COMPOSE_LINK):  # noqa: PTH110  # Path.exists can raise.
+            self.home /= "compose"
+        self.under_compose = os.path.exists(self.home / COMPOSE_LINK)  # noqa: PTH110
         self.port = _number("BACKLINE_PORT", 65535) or self._last_port() or 7130
         self.service_port = _number("BACKLINE_SERVICE_PORT", 65535)
         self.bind = os.environ.get("BACKLINE_BIND") or "127.0.0.1"

@@ -26,6 +26,7 @@ class Guard:
     def __init__(self, app: ASGIApp, service: "Service") -> None:
         self._app = app
         self._service = service
+        self._own_name = _host_name(service.config.url) or LOOPBACK[0]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
@@ -45,7 +46,7 @@ class Guard:
     def _check_site(self, headers: Headers) -> None:
         named = self._service.settings.gateway_allowed_hosts
         host = headers.get("host", "").lower()
-        if _host_name(f"//{host}") not in (*LOOPBACK, *named):
+        if _host_name(f"//{host}") not in (*LOOPBACK, self._own_name, *named):
             raise NotAllowed("This Host is not the hub's; add a proxy's name to gateway.allowed_hosts.")
         origin = headers.get("origin", "").lower()
         # A page on another loopback port is another site.

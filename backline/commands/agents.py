@@ -123,6 +123,13 @@ def attach(name: str) -> None:
     found = client.call("GET", _path(name))
     if not found["pane"]:
         raise Conflict(f"{found['name']} is not running; run `backline agent start {found['name']}`.")
+    if (config := Config()).under_compose:
+        from backline.compose.docker import Container
+        from backline.compose.link import Link
+
+        if (link := Link.of(config)).terminal == "container":
+            tmux = ["tmux", "-S", found["tmux_socket"], "attach-session", "-t", found["pane"]]
+            Container(link.project, "terminal").enter(*tmux)
     if not Path(found["tmux_socket"]).exists():
         raise Conflict(f"{found['name']} runs on {found['host']}; run this command there.")
     if not os.isatty(0):

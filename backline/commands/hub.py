@@ -15,11 +15,17 @@ def up(detach: bool, only: tuple[str, ...], as_json: bool) -> None:
     """Start the hub."""
     from backline.hub.start import start
 
+    config, parts = owners_config(), list(only)
+    if config.under_compose:
+        from backline.compose.link import parts_on_host
+
+        parts = parts_on_host(config)
+
     def announce(url: str) -> None:
-        what = ", ".join(only) if only else "Backline"
+        what = ", ".join(parts) or "Backline"
         report(as_json, {"url": url}, f"{what} is running at {url}")
 
-    start(owners_config(), list(only), detach, announce)
+    start(config, parts, detach, announce)
 
 
 @click.command()
@@ -28,8 +34,11 @@ def down(as_json: bool) -> None:
     """Stop the hub. Agents keep running."""
     from backline.hub.locks import stop_all
 
-    stopped = stop_all(owners_config())
-    report(as_json, {"stopped": stopped}, "Stopped. Agents keep running." if stopped else "The hub was not running.")
+    stopped = stop_all(config := owners_config())
+    text = "Stopped. Agents keep running." if stopped else "The hub was not running."
+    if config.under_compose:
+        text = "Stopped this host's terminal. " * bool(stopped) + "To stop the containers, run `docker compose down`."
+    report(as_json, {"stopped": stopped}, text)
 
 
 @click.command()

@@ -17,7 +17,8 @@ def _check(name: str, detail: str, fix: str | None = None) -> Json:
 
 def run_checks(config: Config, retry: bool) -> list[Json]:
     checks = []
-    for name in programs.NEEDED:
+    # Under Compose, the images bring them.
+    for name in () if config.under_compose else programs.NEEDED:
         try:
             checks.append(_check(name, ".".join(map(str, programs.version(name)))))
         except Problem as problem:

@@ -1,6 +1,7 @@
 """Questions about this machine: its folders, its programs and their health."""
 
 import asyncio
+import os
 import re
 import shutil
 import subprocess
@@ -32,6 +33,11 @@ def _project(path: str) -> contract.Project:
             origin = _output("git", "-C", str(folder), "remote", "get-url", "origin")
             # A remote's address can hold a token.
             return contract.Project(dir=str(folder.resolve()), origin=re.sub(r"://[^/]*@", "://", origin) or None)
+    if (shared := os.environ.get("BACKLINE_PROJECTS")) and not folder.is_relative_to(shared):
+        raise Invalid(
+            f"{path} is outside {shared}, the only folder that the terminal container is given. Move it there, set "
+            "BACKLINE_PROJECTS for `docker compose up`, or run `backline compose terminal host`."
+        )
     raise Invalid(f"{path} is not a folder on this host; give the full path of one that exists.")
 
 

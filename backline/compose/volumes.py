@@ -1,0 +1,57 @@
+"""The start-up secrets: written once by `setup`, and read-only everywhere else."""
+
+import socket
+from pathlib import Path
+
+from shared import secrets
+from shared.config import Config
+from shared.errors import Conflict, TryLater
+
+DATABASE_URL = "BACKLINE_DATABASE_URL"
+DATABASE_HOST = "postgres"
+
+
+class StartupSecrets:
+    def __init__(self, root: Path) -> None:
+        self._nats_token = root / "bus" / "token"
+        # A volume of its own, which `terminal` does not get.
+        self._storage = root / "database" / "storage"
+        self._password = root / "database" / "password"
+
+    def set_up(self) -> None:
+        """Runs after `choose_postgres` when that profile is on, so the first start decides."""
+        _write_once(self._nats_token, secrets.new_token())
+        _write_once(self._storage, "sqlite")
+
+    def choose_postgres(self) -> None:
+        if _write_once(self._storage, "postgres") != "postgres":
+            raise Conflict(
+                "This hub is stored in SQLite, and PostgreSQL would start empty. Leave the postgres profile off, "
+                "or delete the hub and all its data with `docker compose down --volumes` first."
+            )
+        _write_once(self._password, secrets.new_token())
+
+    def nats_token(self) -> str:
+        return self._nats_token.read_text()
+
+    def hand_over(self, config: Config, service: str) -> None:
+        """Copy into a service's home, where every command run in its container finds them."""
+        secrets.write(config, secrets.NATS_TOKEN, self.nats_token())
+        if service != "terminal" and self._storage.read_text() == "postgres":
+            url = f"postgresql://backline:{self._password.read_text()}@{DATABASE_HOST}/backline"
+            secrets.write(config, DATABASE_URL, url)
+
+
+def require_postgres() -> None:
+    try:
+        socket.create_connection((DATABASE_HOST, 5432), timeout=10).close()
+    except OSError:
+        raise TryLater(
+            "This hub is stored in PostgreSQL, which is not running; run `docker compose --profile postgres up`."
+        ) from None
+
+
+def _write_once(path: Path, text: str) -> str:
+    if not path.exists():
+        secrets.write_private(path, text)
+    return path.read_text()

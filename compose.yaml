@@ -1,0 +1,3 @@
+name: backline
+include:
+  - deploy/docker-compose.yml
