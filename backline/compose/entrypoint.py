@@ -33,7 +33,7 @@ def run(config: Config, startup: volumes.StartupSecrets, what: str, *arguments: 
         command = [sys.executable, "-P", "-m", "backline", "up", "--only", what]
         if what == "terminal":
             _keep_running(config, command)
-        if secrets.read(config, volumes.DATABASE_URL):
+        if secrets.read(config, secrets.DATABASE_URL):
             volumes.require_postgres()
         os.execv(sys.executable, command)
     else:

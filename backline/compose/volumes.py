@@ -7,7 +7,6 @@ from shared import secrets
 from shared.config import Config
 from shared.errors import Conflict, TryLater
 
-DATABASE_URL = "BACKLINE_DATABASE_URL"
 DATABASE_HOST = "postgres"
 
 
@@ -39,7 +38,7 @@ class StartupSecrets:
         secrets.write(config, secrets.NATS_TOKEN, self.nats_token())
         if service != "terminal" and self._storage.read_text() == "postgres":
             url = f"postgresql://backline:{self._password.read_text()}@{DATABASE_HOST}/backline"
-            secrets.write(config, DATABASE_URL, url)
+            secrets.write(config, secrets.DATABASE_URL, url)
 
 
 def require_postgres() -> None:
