@@ -26,7 +26,7 @@ class StartupSecrets:
         if _write_once(self._storage, "postgres") != "postgres":
             raise Conflict(
                 "This hub is stored in SQLite, and PostgreSQL would start empty. Leave the postgres profile off, "
-                "or delete the hub and all its data with `docker compose down --volumes` first."
+                "or delete the hub and all its data with `docker compose --profile postgres down --volumes`."
             )
         _write_once(self._password, secrets.new_token())
 
