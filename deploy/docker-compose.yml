@@ -113,8 +113,8 @@ services:
       - bus-secrets:/run/backline/bus:ro
       # At the same path as on the host, so that a folder has one name.
       - ${BACKLINE_PROJECTS:-${HOME}/code}:${BACKLINE_PROJECTS:-${HOME}/code}
-    # Hides the host's copy of the owner's token, should the projects folder hold it.
-    tmpfs: ["${HOME}/.backline:mode=0"]
+      # Hides the host's copy of the owner's token, should the projects folder hold it.
+      - empty:${HOME}/.backline:ro
     depends_on:
       setup: {condition: service_completed_successfully}
 
@@ -149,6 +149,7 @@ volumes:
   agents-home:
   bus-secrets:
   database-secrets:
+  empty:
   gateway:
   nats:
   notify:
