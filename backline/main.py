@@ -15,7 +15,14 @@ class InTheOrderGiven(click.Group):
 
 @click.group(
     cls=InTheOrderGiven,
-    commands=[*agents.COMMANDS, *messages.COMMANDS, *hub.COMMANDS, *upkeep.COMMANDS, *compose.COMMANDS, *owner.COMMANDS],
+    commands=[
+        *agents.COMMANDS,
+        *messages.COMMANDS,
+        *hub.COMMANDS,
+        *upkeep.COMMANDS,
+        *compose.COMMANDS,
+        *owner.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="backline", message="backline %(version)s")
