@@ -13,7 +13,7 @@ from backline import client
 from backline.commands.common import json_option, listing, report
 from backline.commands.owner import owners_config
 from shared.config import SERVICES
-from shared.errors import Invalid, Problem
+from shared.errors import Conflict, Invalid, Problem
 
 service = click.Group("service", help="Start the hub at login, with systemd or launchd.")
 
@@ -72,8 +72,12 @@ def restore(file: Path, as_json: bool) -> None:
     """Replace a stopped hub's data with a backup."""
     from backline.hub import backup
 
+    if (config := owners_config()).under_compose:
+        raise Conflict(
+            "A restore cannot reach a Compose hub's volumes; run `backline compose disconnect` to restore here."
+        )
     with _file_errors():
-        held, replaced = backup.restore(owners_config(), file)
+        held, replaced = backup.restore(config, file)
     lines = [f"Restored. What it replaced is in {replaced}. Start the hub with `backline up --detach`."]
     if held:
         lines.append(f"Held, as they may have been delivered since: {held} waiting. See `backline queue`.")
@@ -87,7 +91,10 @@ def install(as_json: bool) -> None:
     from backline.hub.at_login import manager
     from backline.hub.locks import stop_all
 
-    config = owners_config()
+    if (config := owners_config()).under_compose:
+        from backline.compose.link import parts_on_host
+
+        parts_on_host(config)  # Refuses when there is nothing to run here.
     system = manager(config)
     system.check()
     if system.path.exists():

@@ -24,9 +24,9 @@ async def _examine_all(gateway: Gateway, request: hub.Examine) -> Page[hub.Check
     async def examine(service: str) -> list[hub.Check]:
         try:
             found = await gateway.bus.call(hub.checks(service), request)
-        except Problem:
-            fix = f"Start it with `backline up --only {service}`; its log says why it stopped."
-            return [hub.Check(name=service, ok=False, detail="not answering", fix=fix)]
+        except Problem as problem:
+            fix = f"See `backline logs {service}`. If it has stopped, run `backline up --only {service}`."
+            return [hub.Check(name=service, ok=False, detail=str(problem).partition(";")[0], fix=fix)]
         return [hub.Check(name=service, ok=True, detail="answering"), *found.items]
 
     version = gateway.bus.nats.connected_server_version
