@@ -1,4 +1,4 @@
-"""`faults.py NAME ARGUMENTS…` runs the `backline` command with one fault planted in it."""
+"""`faults.py NAME[,NAME…] ARGUMENTS…` runs the `backline` command with those faults planted in it."""
 
 import asyncio
 import collections
@@ -7,9 +7,11 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 from backline.main import main
 from services.router.courier import Courier
+from services.terminal import journal
 from services.terminal.delivery import Delivery
 from services.terminal.tmux.pane import Pane
 from services.terminal.watcher import Watcher
@@ -77,6 +79,27 @@ def fast_clock():
 def clock_ahead():
     wall = time.time
     time.time = lambda: wall() + 7 * 60 + 5
+
+
+def stepped_clock():
+    """See `clock.py`."""
+    wall, offset = time.time, Path(os.environ["CLOCK_FILE"])
+    time.time = lambda: wall() + int(offset.read_bytes())
+
+
+def no_journal():
+    """The terminal remembers no attempt."""
+    journal.blocks = lambda *_: False
+    journal.UNSETTLED = journal.UNSETTLED.limit(0)
+
+
+def no_deduplication():
+    """The router knows no message by its key or its text."""
+    from services.router import send
+
+    original = send.Draft
+    send.Draft = lambda **fields: original(**fields | {"key": fields["id"]})
+    send._TWINS = send._TWINS.limit(0)
 
 
 def router_never_hears_outcomes():
@@ -152,6 +175,6 @@ CRASHES = {
 }
 
 if __name__ == "__main__":
-    name = sys.argv.pop(1)
-    (CRASHES.get(name) or globals()[name])()
+    for name in sys.argv.pop(1).split(","):
+        (CRASHES.get(name) or globals()[name])()
     main()

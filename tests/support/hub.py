@@ -63,21 +63,24 @@ class Hub:
     def home_of(self, part):
         return self.root / (f"home-{part}" if self.apart else "home")
 
-    def start(self, fault=None):
+    def launch(self, fault=None):
+        """Start whatever does not run, and wait for none of it."""
         for part in ("nats", *SERVICES) if self.apart else ("hub",):
             if part not in self.processes:
                 self.start_part(part, fault)
+
+    def start(self, fault=None):
+        self.launch(fault)
         self.api.headers["Authorization"] = f"Bearer {self.secret('gateway', 'BACKLINE_TOKEN')}"
         eventually(self.is_healthy, within=60)
         return self
 
     def start_part(self, part, fault=None, name=None, **variables):
-        """`fault` names a function in `faults.py` to run inside the hub first. `name` tells a second copy apart."""
+        """`fault` names what to plant from `faults.py`. `name` tells a second copy apart."""
         name = name or part
         environment = self.environment | {"BACKLINE_HOME": str(self.home_of(name))} | variables
         if part not in ("hub", "nats"):
-            port = eventually(lambda: self._read(self.home_of("nats") / "nats" / "port"))
-            environment["BACKLINE_NATS_URL"] = f"nats://127.0.0.1:{port}"
+            environment["BACKLINE_NATS_URL"] = f"nats://127.0.0.1:{self.nats_port(part)}"
             environment["BACKLINE_NATS_TOKEN"] = self.secret("nats", "BACKLINE_NATS_TOKEN")
         command = [sys.executable, "-P", str(SUPPORT / "faults.py"), fault] if fault else [BACKLINE]
         with (self.root / f"{name}.log").open("a") as log:
@@ -86,6 +89,13 @@ class Hub:
                 env=environment, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             )  # fmt: skip
         return self.processes[name]
+
+    def nats_port(self, part):
+        return int(eventually(lambda: self._read(self.home_of("nats") / "nats" / "port")))
+
+    def tmux_pid(self):
+        (path,) = self.sockets
+        return int(subprocess.check_output(["tmux", "-S", path, "display-message", "-p", "#{pid}"]))
 
     def secret(self, part, name):
         return eventually(lambda: self._read(self.home_of(part) / "secrets" / name), within=60)

@@ -1,0 +1,43 @@
+"""Short campaigns, through the command."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.campaign.ways import WAYS
+
+
+def campaign(*words):
+    command = [sys.executable, "-m", "tests.campaign", "--json", *map(str, words)]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE) as process:
+        try:
+            report = json.loads(process.communicate(timeout=240)[0])
+        finally:
+            process.terminate()  # It then ends what it started.
+    assert process.returncode == (0 if report["passed"] else 1)
+    return report
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_nothing_is_lost_or_repeated_under_each_kind_of_fault(way):
+    kinds = WAYS[way].kinds()
+    report = campaign("--way", way, "--messages", 200, "--faults", len(kinds))
+    assert report["passed"], report["findings"]
+    assert report["messages"] == 200
+    assert report["counts"]["uncertain"] <= 1, report["findings"]
+    assert {*report["faults"], *report["not_run"]} == set(kinds)
+    assert report["drafts"] and report["restart_to_delivery"]
+
+
+def test_without_the_journal_it_counts_repeats():
+    # A router that restarts makes its offers again, and only the journal knows which have been pasted.
+    report = campaign("--plant", "no_journal", "--only", "kill_hub", "--messages", 200, "--faults", 7)
+    assert report["counts"]["repeated"] and not report["passed"]
+
+
+def test_without_deduplication_it_counts_repeats():
+    report = campaign("--plant", "no_deduplication", "--only", "kill_hub", "--messages", 100, "--faults", 1)
+    assert report["counts"]["repeated"] and not report["passed"]
