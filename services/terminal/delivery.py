@@ -15,6 +15,7 @@ from services.terminal.tables import Attempt
 from services.terminal.tmux.pane import PaneGone, has_unread_input
 from shared.contracts.terminal import Result
 from shared.database import Transaction
+from shared.errors import TryLater
 from shared.waiting import wait_for
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ class Delivery:
         try:
             file.write_text(self.text, encoding="utf-8")
             await watcher.pane.load(self._buffer, file)
+        except OSError as error:
+            raise TryLater(f"Nothing was pasted: {error.strerror}. Check the disk under {file.parent}.") from error
         finally:
             file.unlink(missing_ok=True)
         await self._stage()

@@ -197,3 +197,12 @@ def test_priority_still_goes_first_after_the_terminal_was_away(hub_apart):
     hub.start()
     hub.until(normal, outcome="delivered")
     assert app.bodies() == ["%%hold", "urgent", "normal"]
+
+
+def test_a_delivery_that_meets_a_full_disk_is_tried_again(hub):
+    app = hub.agent()
+    (launch,) = hub.home.glob("terminal/launches/*")
+    (launch / "paste").symlink_to("/dev/full")
+    app.deliver("hello")
+    assert app.bodies() == ["hello"]
+    assert "Check the disk" in hub.logs()
