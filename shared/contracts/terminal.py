@@ -119,5 +119,6 @@ LAUNCH = Operation("launch", "terminal", Launch, Nothing, "Start a runtime in tm
 END = Operation("end", "terminal", End, Nothing, "End a launch.", timeout=20)
 RENAME = Operation("rename", "terminal", Rename, Nothing, "Rename a launch's tmux session.")
 OBSERVE = Operation("observe", "terminal", Observe, Statuses, "Read panes now.", timeout=3)
-OFFER = Operation("offer", "terminal", Offer, Status, "Deliver this message as soon as it is safe.")
+# An offer that gets no answer holds up its agent's queue for this long, and is then made again.
+OFFER = Operation("offer", "terminal", Offer, Status, "Deliver this message as soon as it is safe.", timeout=2)
 RELEASE = Operation("release", "terminal", Fenced, Released, "Give an offer back.", timeout=4)
