@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 import nats.errors
-from nats.aio.client import Client
+from nats.aio.client import NO_RESPONDERS_STATUS, Client
 from nats.aio.msg import Msg
-from nats.js.api import ConsumerConfig, RetentionPolicy, StreamConfig
+from nats.js.api import ConsumerConfig, RetentionPolicy, StorageType, StreamConfig
 
 from shared.contracts.base import AnyOperation, Call, Operation, ReplyT, RequestT
 from shared.errors import Problem, TryLater
@@ -37,6 +37,9 @@ class Bus:
         self._jetstream = self.nats.jetstream(timeout=COMMAND_SECONDS)
         self._spawn = spawn
         self._replicas = replicas
+        # Senders keep what they send until it is committed, so a stream needs no disk. After a write to a
+        # full one, a lone nats-server does not carry on once there is room.
+        self._storage = StorageType.MEMORY if replicas == 1 else StorageType.FILE
         self._inbox = f"reply.{service}.{new_id()}"
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._last_error = ""
@@ -47,6 +50,9 @@ class Bus:
 
         async def reconnected() -> None:
             self._last_error = ""
+            for waiting in self._replies.values():
+                if not waiting.done():  # Its command or its answer may have gone with the connection.
+                    waiting.set_exception(nats.errors.ConnectionReconnectingError())
             self._spawn(self.prepare())
 
         try:
@@ -117,9 +123,12 @@ class Bus:
         self._replies[subject] = committed
         try:
             async with asyncio.timeout(COMMAND_SECONDS):
-                # The stream's own acknowledgement is not awaited: only the consumer's commit counts.
-                await self.nats.publish(operation.subject(), body, headers=headers)
-                return await committed
+                # The stream does not acknowledge: only the consumer's commit counts. With no stream, NATS says so.
+                await self.nats.publish(operation.subject(), body, reply=subject, headers=headers)
+                reply = await committed
+                if (reply.headers or {}).get("Status") == NO_RESPONDERS_STATUS:
+                    raise nats.errors.NoRespondersError
+                return reply
         finally:
             del self._replies[subject]
 
@@ -155,6 +164,8 @@ class Bus:
                     name=self.service,
                     subjects=[f"command.{self.service}.>"],
                     retention=RetentionPolicy.WORK_QUEUE,
+                    storage=self._storage,
+                    no_ack=True,
                     max_age=COMMAND_SECONDS,
                     duplicate_window=COMMAND_SECONDS,
                     num_replicas=self._replicas,
@@ -186,7 +197,9 @@ class Bus:
     async def _pack(self, body: bytes, headers: dict[str, str]) -> bytes:
         if len(body) <= INLINE_BYTES:
             return body
-        store = await self._jetstream.create_object_store(BODIES, ttl=120, replicas=self._replicas)
+        store = await self._jetstream.create_object_store(
+            BODIES, ttl=120, storage=self._storage, replicas=self._replicas
+        )
         await store.put(headers.setdefault("Body", new_id()), body)
         return b""
 

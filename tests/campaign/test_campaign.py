@@ -41,3 +41,9 @@ def test_without_the_journal_it_counts_repeats():
 def test_without_deduplication_it_counts_repeats():
     report = campaign("--plant", "no_deduplication", "--only", "kill_hub", "--messages", 100, "--faults", 1)
     assert report["counts"]["repeated"] and not report["passed"]
+
+
+def test_the_hub_carries_on_after_each_full_disk():
+    report = campaign("--only", "fill_disk", "--messages", 150, "--faults", 4)
+    assert report["passed"], report["findings"]
+    assert "fill_disk" in report["not_run"] or report["faults"]["fill_disk"]["times"] == 4
