@@ -57,6 +57,7 @@ class Local:
 
     def close(self):
         self.hub.close()
+        self.clock.close()
         self.disk.close()
 
     def delivery_marks(self):
