@@ -33,6 +33,8 @@ class Keys:
         self._began = self._typed_at = time.monotonic()
         self._mixed_since: float | None = None
         self._may_erase = self._left_the_box = False
+        self._wrapped_height: int | None = None
+        """The box's height, if the paste's last space wrapped to a row of its own. That is no line break."""
         self._keyed = keyed
         """A person may have pressed a key since the paste."""
 
@@ -54,7 +56,9 @@ class Keys:
         elif seen.reading.kind == "dialog":
             self.trouble = "A dialog opened after the paste, and was left alone."
         elif box and held != "part" and seen.reading.kind == "prompt" and self._undisturbed(snapshot, seen):
-            if not box.on_new_line:
+            if box.on_new_line and not (self.entered_at or self._keyed):
+                self._wrapped_height = box.height
+            if not box.on_new_line or box.height == self._wrapped_height:
                 await self._enter(snapshot, now)
             elif self._may_erase and not self._keyed and await self._pane.press("BSpace", snapshot.screen):
                 # Our Enter came too soon after the text, and was taken as a line break.

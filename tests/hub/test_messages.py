@@ -181,3 +181,11 @@ def test_only_finished_messages_are_pruned(hub):
     hub.set("retention.days", 1e-9)
     eventually(lambda: hub.api.get(f"/api/messages/{finished}").status_code == 404)
     assert [item["id"] for item in box.inbox()] == [waiting]
+
+
+def test_a_text_that_exactly_fills_a_row_of_the_box_is_submitted(hub):
+    app = hub.agent()
+    row = int(app.tmux("display-message", "-p", "#{pane_width}")) - 4
+    text = "x" * (row - len("[via:backline from:owner id:0123456789] "))
+    app.deliver(text)
+    assert app.bodies() == [text]
