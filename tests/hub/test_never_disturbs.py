@@ -2,10 +2,12 @@
 
 import os
 import signal
+from contextlib import closing
 from datetime import datetime
 
 import pytest
 
+from tests.support.clock import Clock
 from tests.support.person import attached
 from tests.support.waiting import eventually
 
@@ -237,3 +239,13 @@ def test_a_shell_is_shown_messages_and_runs_none(hub):
     assert "done-2" in eventually(lambda: "done-2" in ops.screen() and ops.screen())
     assert "$(touch two)" in ops.screen()
     assert list(ops.folder.iterdir()) == []
+
+
+def test_setting_the_clock_back_does_not_make_an_old_key_hold_delivery(new_hub):
+    with closing(Clock(new_hub)) as clock:
+        app = new_hub.start(Clock.PLANT).agent()
+        with attached(app) as press:
+            press("\x15")
+            eventually(app.input)
+            clock.step(-3600)
+            app.deliver("hello")

@@ -59,6 +59,11 @@ def _age(stamp: str) -> float:
     return time.time() - int(stamp) - 1  # tmux keeps whole seconds.
 
 
+def _key_age(stamp: str) -> float:
+    """A key in the future was pressed before the clock was set back, and must not count until then."""
+    return abs(time.time() - int(stamp)) - 1
+
+
 class Pane:
     def __init__(self, control: Control, pane_id: str, pid: int) -> None:
         self.control = control
@@ -84,7 +89,7 @@ class Pane:
             tty=tty,
             copy_mode=in_mode != "0",
             viewed=any(viewer[2] == window for viewer in viewers),
-            key_age=min((_age(viewer[1]) for viewer in viewers if viewer[3] == self.id), default=None),
+            key_age=min((_key_age(viewer[1]) for viewer in viewers if viewer[3] == self.id), default=None),
             output_age=_age(activity),
         )
 
