@@ -193,11 +193,20 @@ class Watcher:
             return
         if isinstance(path := payload.get("transcript_path"), str) and "agent_id" not in payload:
             self.transcript = path
+        before = self.senses.signal
         if signal := self.runtime.signal(payload):
             self.senses.hear(signal)
             self.wake()
+        # Started together, they share a commit.
+        records = [self._remember(signal)] if signal and signal is self.senses.signal and signal != before else []
         if message_id := opening_id(self.runtime.prompt(payload) or ""):
-            await self._prompt_reported(message_id)
+            records.append(self._prompt_reported(message_id))
+        await asyncio.gather(*records)
+
+    async def _remember(self, signal: Signal) -> None:
+        """Between queued turns nothing is reported, and a restart would wait for an end that has been heard."""
+        stored = json.dumps(asdict(signal))
+        await self.terminal.database.run(lambda tx: tx.update(Launch, self.launch.id, signal=stored))
 
     async def _prompt_reported(self, message_id: str) -> None:
         delivery = self.delivery if self.delivery and self.delivery.message_id == message_id else None

@@ -206,3 +206,16 @@ def test_a_delivery_that_meets_a_full_disk_is_tried_again(hub):
     app.deliver("hello")
     assert app.bodies() == ["hello"]
     assert "Check the disk" in hub.logs()
+
+
+def test_the_end_of_a_turn_is_remembered_across_a_crash(new_hub):
+    hub = new_hub.start("after_loading")
+    hub.set("timing.stale_threshold_seconds", 600)
+    app = hub.agent()
+    app.type("%%hold\r")
+    app.until(state="busy")
+    waiting = app.tell("next")
+    app.release()
+    wait_for_death(hub)
+    hub.start()
+    hub.until(waiting, outcome="delivered")
