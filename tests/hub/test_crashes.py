@@ -219,3 +219,18 @@ def test_the_end_of_a_turn_is_remembered_across_a_crash(new_hub):
     wait_for_death(hub)
     hub.start()
     hub.until(waiting, outcome="delivered")
+
+
+def test_agents_survive_a_tmux_server_that_stalls_past_the_timeout(hub):
+    app, web = hub.agent(), hub.agent("web")
+    server, terminal = psutil.Process(hub.tmux_pid()), psutil.Process(hub.processes["hub"].pid)
+    before = set(terminal.children())
+    server.suspend()
+    try:
+        waiting = [app.tell("hello"), web.tell("hello")]
+        eventually(lambda: any(child.name() == "tmux: client" for child in set(terminal.children()) - before))
+    finally:
+        server.resume()
+    for message_id in waiting:
+        hub.until(message_id, outcome="delivered")
+    assert app.bodies() == web.bodies() == ["hello"]

@@ -60,6 +60,7 @@ class Control:
         self._on_change = on_change
         self._on_mode = on_mode
         self._process: asyncio.subprocess.Process | None = None
+        self._last: asyncio.subprocess.Process | None = None
         self._connecting = asyncio.Lock()
         self._replies: deque[asyncio.Future[list[str] | TmuxRefused | None]] = deque()
 
@@ -101,12 +102,13 @@ class Control:
                 return self._process
             environment = secrets.without_secrets()
             environment.pop("TMUX", None)
+            await self._see_off_last_client(environment)
             # The client needs a session. This one goes when the client does, and an empty server with it.
             command = [*await asyncio.to_thread(_outside_our_unit), "tmux", "-u", "-S", self.socket]
             command += ["-f", str(self._config_file)] if self._config_file else []
             command += f"-C new-session -s _backline-{new_id()[:4]} -n hub -f no-output cat".split()
             command += [";", "set-option", "destroy-unattached", "on"]
-            process = await asyncio.create_subprocess_exec(
+            process = self._last = await asyncio.create_subprocess_exec(
                 *command,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
@@ -126,6 +128,20 @@ class Control:
             self._process = process
             self._spawn(self._read(process, process.stdout))
             return process
+
+    async def _see_off_last_client(self, environment: dict[str, str]) -> None:
+        """tmux 3.3 crashes, with every agent, if one client leaves while a control client is half connected."""
+        if self._last:
+            with suppress(ProcessLookupError):
+                self._last.kill()
+        # Any answer, even that no server runs, comes after the server has noticed.
+        ask, quiet = ["tmux", "-S", self.socket, "list-clients"], subprocess.DEVNULL
+        try:
+            await asyncio.to_thread(
+                subprocess.run, ask, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, timeout=ANSWER_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise TmuxAway("tmux is not answering; run `backline doctor`.") from None
 
     async def _read(self, process: asyncio.subprocess.Process, output: asyncio.StreamReader) -> None:
         rest, guard, block = b"", b"", list[str]()
