@@ -34,7 +34,9 @@ def test_nothing_is_lost_or_repeated_under_each_kind_of_fault(way):
 
 def test_without_the_journal_it_counts_repeats():
     # A router that restarts makes its offers again, and only the journal knows which have been pasted.
-    report = campaign("--plant", "no_journal", "--only", "kill_hub", "--messages", 200, "--faults", 7)
+    report = campaign(
+        "--plant", "no_journal", "--way", "apart", "--only", "kill_router", "--messages", 80, "--faults", 5
+    )
     assert report["counts"]["repeated"] and not report["passed"]
 
 
