@@ -3,12 +3,13 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx
 import psutil
 import pytest
 
+from tests.support.clock import Clock
 from tests.support.faults import CRASHES
 from tests.support.hub import BACKLINE
 from tests.support.person import attached
@@ -234,3 +235,17 @@ def test_agents_survive_a_tmux_server_that_stalls_past_the_timeout(hub):
     for message_id in waiting:
         hub.until(message_id, outcome="delivered")
     assert app.bodies() == web.bodies() == ["hello"]
+
+
+def test_a_visit_before_the_clock_was_set_back_does_not_make_a_paste_uncertain(new_hub):
+    with closing(Clock(new_hub)) as clock:
+        hub = new_hub.start(f"{Clock.PLANT},after_pasting")
+        hub.set("timing.confirm_timeout_seconds", 3)
+        app, folded = hub.agent(), "a\nb\nc\nd\ne"
+        with attached(app):
+            clock.step(-3600)
+            with suppress(httpx.TransportError):
+                app.send(folded, key="k")
+            wait_for_death(hub)
+            hub.start(Clock.PLANT)
+            app.deliver(folded, key="k")

@@ -98,7 +98,9 @@ class Pane:
         stamps = "#{session_last_attached} #{session_activity}"
         ((line,),) = await self.control.run(f"display-message -p -t {self.id} {quote(stamps)}")
         attached, _, active = line.partition(" ")
-        return attached not in ("", "0") and int(active) + 1 > moment
+        # Once the clock has been set back, a time in the future is older than one that is not.
+        now = time.time()
+        return attached not in ("", "0") and (moment > now or moment - 1 < int(active) <= now)
 
     async def recent_text(self, history: int) -> list[str]:
         with suppress(TmuxRefused):
