@@ -5,17 +5,12 @@ import os
 import signal
 import subprocess
 
-from tests.support.hub import Agent
 from tests.support.waiting import eventually
-
-
-def start(hub, folder, *options):
-    return Agent(hub, hub.json("agent", "start", *options, cwd=hub.folder(folder)))
 
 
 def test_two_agents_and_the_owner_talk(any_hub):
     hub = any_hub
-    app, ops = start(hub, "app"), start(hub, "ops", "--runtime", "shell")
+    app, ops = hub.agent_by_command("app"), hub.agent_by_command("ops", "--runtime", "shell")
     assert (app.started["state"], ops.started["state"]) == ("idle", "idle")
 
     first = hub.json("tell", "app", "hello")["id"]
@@ -89,7 +84,7 @@ def test_discovery_reads_the_repository(any_hub):
     subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
     subprocess.run(["git", "remote", "add", "origin", "git@github.com:acme/app.git"], cwd=folder, check=True)
     before = sorted(path for path in folder.rglob("*"))
-    agent = start(any_hub, "_my.app", "--runtime", "shell")
+    agent = any_hub.agent_by_command("_my.app", "--runtime", "shell")
     assert (agent.name, agent.started["repo"]) == ("my.app", "acme/app")
     any_hub.until(agent.tell("hi"), outcome="shown")
     assert sorted(path for path in folder.rglob("*")) == before

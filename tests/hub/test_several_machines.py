@@ -8,7 +8,7 @@ import pytest
 
 from backline.hub import programs
 from tests.conftest import scratch_hub
-from tests.support.hub import Agent, free_port
+from tests.support.hub import free_port
 from tests.support.waiting import eventually
 
 
@@ -26,13 +26,9 @@ def two_hosts(database):
         yield hub
 
 
-def start(hub, name, *options):
-    return Agent(hub, hub.json("agent", "start", *options, cwd=hub.folder(name)))
-
-
 def test_an_agent_starts_on_the_callers_host_or_the_one_named(two_hosts):
     hub = two_hosts
-    app, web = start(hub, "app"), start(hub, "web", "--host", "Laptop")
+    app, web = hub.agent_by_command("app"), hub.agent_by_command("web", "--host", "Laptop")
     assert (app.started["host"], web.started["host"]) == ("desk", "laptop")
     assert app.socket != web.socket
     web.deliver("hello")
@@ -49,7 +45,7 @@ def test_an_agent_starts_on_the_callers_host_or_the_one_named(two_hosts):
 
 def test_a_host_that_drops_off_is_away_and_its_messages_wait(two_hosts):
     hub = two_hosts
-    app, web = start(hub, "app"), start(hub, "web", "--host", "laptop")
+    app, web = hub.agent_by_command("app"), hub.agent_by_command("web", "--host", "laptop")
     os.kill(hub.processes["laptop"].pid, signal.SIGSTOP)
     try:
         sent = [web.tell(text) for text in ("one", "two")]

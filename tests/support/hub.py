@@ -176,6 +176,9 @@ class Hub:
         started = self.call("POST", "/api/agents", dir=str(folder), runtime=runtime, inbox_only=inbox_only)
         return Agent(self, started)
 
+    def agent_by_command(self, folder, *options):
+        return Agent(self, self.json("agent", "start", *options, cwd=self.folder(folder)))
+
 
 def _until(read, wanted, within):
     latest = {}
