@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from backline.commands import agents, compose, hub, messages, owner, upkeep
+from backline.commands import agents, compose, hosts, hub, messages, owner, upkeep
 from shared.errors import Problem
 
 
@@ -19,6 +19,7 @@ class InTheOrderGiven(click.Group):
         *agents.COMMANDS,
         *messages.COMMANDS,
         *hub.COMMANDS,
+        *hosts.COMMANDS,
         *upkeep.COMMANDS,
         *compose.COMMANDS,
         *owner.COMMANDS,

@@ -86,7 +86,8 @@ class Bus:
                     await asyncio.sleep(0.5)
 
     async def close(self) -> None:
-        with suppress(nats.errors.Error, OSError, TimeoutError):
+        # nats-py flushes to a connection that has just been lost, and uvloop answers with RuntimeError.
+        with suppress(nats.errors.Error, OSError, TimeoutError, RuntimeError):
             await asyncio.wait_for(self.nats.close(), 2)
 
     async def call(self, operation: Operation[RequestT, ReplyT], request: RequestT, host: str | None = None) -> ReplyT:

@@ -1,4 +1,4 @@
-"""status, and the `agent` and `host` commands."""
+"""status, and the `agent` commands."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,6 @@ from shared.config import Config
 from shared.errors import Conflict, Invalid
 
 agent = click.Group("agent", help="Start, stop, inspect and change agents.")
-host = click.Group("host", help="The machines that agents run on.")
 
 folder_option = click.option("--dir", "folder", metavar="D", type=click.Path(), help="The agent's folder.")
 host_option = click.option("--host", metavar="H", help="The machine it runs on.")
@@ -201,13 +200,4 @@ def forget(name: str, as_json: bool) -> None:
     report(as_json, gone, f"{gone['name']}: forgotten; waiting messages cancelled: {gone['cancelled']}")
 
 
-@host.command("list")
-@json_option
-def list_hosts(as_json: bool) -> None:
-    """List the hosts, and whether each answers."""
-    hosts = client.every_item("/api/hosts")
-    rows = [(each["name"], "away" if each["away"] else "answering", each["agents"]) for each in hosts]
-    report(as_json, listing(hosts), table([("HOST", "STATE", "AGENTS"), *rows]))
-
-
-COMMANDS = [status, agent, host]
+COMMANDS = [status, agent]
