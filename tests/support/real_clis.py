@@ -18,7 +18,7 @@ def program(name):
 
 def install(bin_folder, home, model_url, trusted):
     """Put both on the PATH, configure them as a user would have, and return the variables they need."""
-    write_script(bin_folder / "claude", [program("claude"), "--permission-mode", "manual"])
+    write_script(bin_folder / "claude", [program("claude")])
     write_script(bin_folder / "codex", [program("codex")])
     state = {
         "hasCompletedOnboarding": True,

@@ -64,6 +64,7 @@ HOOKS = {
         "UserPromptSubmit*": WORKING,
         "PostToolUse": WORKING,
         "PostToolUse.*": WORKING,
+        "PostToolUseFailure": WORKING,
         "PreCompact": WORKING,
         "PostCompact": IDLE,
         "Stop": IDLE,

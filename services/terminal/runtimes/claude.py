@@ -3,13 +3,25 @@
 import json
 import os
 import re
-import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
-from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, read_without_box
+from services.terminal.runtimes.base import Entry, Payload, Reading, Runtime, Session, Setup, Signal, Usage
+from services.terminal.runtimes.common import (
+    Dialogs,
+    added_context,
+    flags,
+    hook_entries,
+    json_line,
+    read_without_box,
+    tool_input,
+    write_line,
+    written_at,
+)
+from services.terminal.runtimes.dialogs import Menu, read_menu
 from services.terminal.screen import Screen, find_box, last_entry
 from shared.contracts.agents import Reason
 from shared.secrets import write_private
@@ -17,16 +29,18 @@ from shared.secrets import write_private
 HOOKS = (
     "SessionStart",
     "UserPromptSubmit",
+    "PreToolUse",
     "PermissionRequest",
     "PostToolUse",
+    "PostToolUseFailure",
     "Stop",
     "StopFailure",
     "PreCompact",
     "PostCompact",
 )
-ALLOWED = ("Bash(backline tell:*)", "Bash(backline inbox:*)", "Bash(backline status:*)")
+ALLOWED = ("Bash(backline tell:*)", "Bash(backline inbox:*)", "Bash(backline status:*)", "mcp__backline")
 BROWSING = "Showing detailed transcript|search prompts:"
-DIALOGS: list[tuple[str, Reason, str]] = [
+DIALOGS: Dialogs = [
     (r"(?i)trust this (folder|repository)", "question", "Claude Code asks whether to trust this folder."),
     (r"Do you want to use this API key\?", "question", "Claude Code asks whether to use an API key."),
     (r"Select login method|Paste code here", "question", "Claude Code asks you to sign in."),
@@ -53,31 +67,64 @@ def _failure(text: str) -> Reason | None:
 
 
 def _unwrapped(prompt: str) -> str:
-    return prompt[wrapper.end() :] if (wrapper := _WRAPPER.match(prompt)) else prompt
+    if wrapper := _WRAPPER.match(prompt):
+        return re.sub(r"</pasted_content[^>]*>\s*$", "", prompt[wrapper.end() :]).strip()
+    return prompt
 
 
-def _home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-
-
-def _write_to(path: str, line: bytes) -> None:
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(5)
-        connection.connect(path)
-        with suppress(OSError):  # It may have arrived all the same.
-            connection.sendall(line)
+def _is_running(pid: int) -> bool:
+    """A killed session leaves its file behind, with the id of the conversation that was then resumed."""
+    with suppress(OSError):
+        os.kill(pid, 0)
+        return True
+    return False
 
 
 class Claude(Runtime):
     name = "claude"
     install = "npm install -g @anthropic-ai/claude-code"
+    tested_version = "2.1.358"
+    steerable = resumable = True
     warm_up = 0.5  # Any sooner, and it loses about half of the Enters.
+    interrupt_keys = ("Escape",)
+    skill_folders = (".claude/skills",)
+    takes = ("model", "effort", "config", "endpoint")
+    efforts = ("low", "medium", "high", "xhigh", "max")
+    # Left to itself it starts in auto mode, where a model approves in the person's place.
+    permission_modes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "ask": ("--permission-mode", "manual"),
+        "edits": ("--permission-mode", "acceptEdits"),
+        "plan": ("--permission-mode", "plan"),
+        "auto": ("--permission-mode", "auto"),
+        "bypass": ("--permission-mode", "bypassPermissions"),
+    }
+    config_variable, default_config = "CLAUDE_CONFIG_DIR", ".claude"
+    approving = r"Yes$|Yes, manually approve"
+    # "Don't ask again" is for good: it is saved in the project's settings.
+    approving_for_conversation = r"(?s)Yes,(?! and don.t ask).*this\ssession"
+    writing_in = r"Type something|Tell Claude what to change"
 
     def command(self, setup: Setup) -> list[str]:
         hook = [{"hooks": [{"type": "command", "command": setup.hook_command}]}]
-        settings = setup.folder / "settings.json"
+        settings, tools, options = setup.folder / "settings.json", setup.folder / "tools.json", setup.options
         write_private(settings, json.dumps({"hooks": dict.fromkeys(HOOKS, hook), "permissions": {"allow": ALLOWED}}))
-        return [setup.program, "--settings", str(settings), "--append-system-prompt", setup.brief]
+        server = {"type": "http", "url": setup.tools_url, "headers": {"Authorization": "Bearer ${BACKLINE_TOKEN}"}}
+        write_private(tools, json.dumps({"mcpServers": {"backline": server}}))
+        return [
+            *(setup.program, "--mcp-config", str(tools), "--settings", str(settings)),
+            *("--append-system-prompt", setup.brief, *self._mode(options)),
+            *flags({"--model": options.model, "--effort": options.effort, "--resume": setup.resume}),
+            # A conversation otherwise keeps the brief that it began with.
+            *flags({"--system-prompt-snapshot": setup.resume and "off"}),
+            *options.arguments,
+        ]
+
+    def environment(self, setup: Setup) -> dict[str, str]:
+        endpoint = setup.options.endpoint
+        return super().environment(setup) | ({"ANTHROPIC_BASE_URL": endpoint} if endpoint else {})
+
+    def can_resume(self, session: Session) -> bool:
+        return any(path.stem == session.conversation for path in self.transcripts(session))
 
     def read(self, screen: Screen) -> Reading:
         if not (layout := find_box(screen, "❯")):
@@ -98,26 +145,36 @@ class Claude(Runtime):
         long = breaks > 0 or len(text.replace("\t", "    ").encode("utf-16-le")) > 2 * 800
         return bool(folded and long and int(folded[1] or 0) == breaks)
 
-    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
+    def _menu(self, screen: Screen) -> Menu:
+        rules = [at for at, row in enumerate(screen.rows) if row.startswith(("──", "▔▔"))]
+        # A question may have a second rule, among its options.
+        menus = [read_menu(screen.rows[at:]) for at in (*reversed(rules), 0)]
+        return next((menu for menu in menus[:2] if menu.options), menus[0])
+
+    def push(self, session: Session, signal: Signal | None, text: str) -> Callable[[], None] | None:
         """Its inbox socket. The model is told that the text came from another session."""
-        line = json.dumps({"type": "user", "message": {"role": "user", "content": text}}).encode() + b"\n"
-        for file in (_home() / "sessions").glob("*.json"):
+        message = {"type": "user", "message": {"role": "user", "content": text}}
+        for file in (session.config / "sessions").glob("*.json"):
             with suppress(OSError, ValueError, KeyError):
-                if (session := json.loads(file.read_text()))["sessionId"] == transcript.stem:
-                    return partial(_write_to, session["messagingSocketPath"], line)
+                running = json.loads(file.read_text())
+                inbox = Path(running["messagingSocketPath"])
+                if running["sessionId"] == session.conversation and _is_running(int(file.stem)):
+                    return partial(write_line, inbox, message)
         return None
 
     def signal(self, payload: Payload) -> Signal | None:
         event = payload.get("hook_event_name")
         if event == "PermissionRequest":
             tool = str(payload.get("tool_name"))
-            return Signal(event, "waiting_for_human", *_ASKS.get(tool, ("permission", f"It asks to use {tool}.")))
+            reason, detail = _ASKS.get(tool, ("permission", f"It asks to use {tool}."))
+            text = None if reason == "question" else tool_input(payload.get("tool_input"))
+            return Signal(event, "waiting_for_human", reason, detail, text=text)
         if "agent_id" in payload:  # Suggestions and compaction run as subagents, even after Stop.
             return None
         match event:
             case "UserPromptSubmit":
                 return Signal(event, "busy")
-            case "PostToolUse":
+            case "PostToolUse" | "PostToolUseFailure":
                 return Signal(event, "busy", only_in_turn=True)
             case "PreCompact" | "PostCompact" if payload.get("trigger") == "manual":
                 return Signal(event, "busy" if event == "PreCompact" else "idle")
@@ -136,13 +193,28 @@ class Claude(Runtime):
             return None
         return _unwrapped(str(payload.get("prompt")))
 
-    def transcripts(self, folder: str) -> Iterable[Path]:
-        return (_home() / "projects").glob(re.sub(r"[^a-zA-Z0-9]", "-", folder)[:200] + "*/*.jsonl")
+    def entries(self, payload: Payload) -> Iterable[Entry | Usage]:
+        return () if "agent_id" in payload else hook_entries(payload, self.prompt(payload))
 
-    def recorded_prompts(self, entry: Payload) -> Iterable[str]:
-        match entry:
+    def steer(self, payload: Payload, text: str) -> str | None:
+        after_tool = payload.get("hook_event_name") in ("PostToolUse", "PostToolUseFailure")
+        return added_context(payload, text) if after_tool and "agent_id" not in payload else None
+
+    def transcripts(self, session: Session) -> Iterable[Path]:
+        return (session.config / "projects").glob(re.sub(r"[^a-zA-Z0-9]", "-", str(session.dir))[:200] + "*/*.jsonl")
+
+    def recorded_prompts(self, line: str) -> Iterable[str]:
+        match json_line(line):
             case {"type": "user", "message": {"content": str(text) | [{"type": "text", "text": str(text)}, *_]}}:
                 yield _unwrapped(text)
+
+    def recorded(self, lines: Sequence[str], place: str) -> Iterable[Entry | Usage]:
+        for entry in (json_line(line) for line in lines if '"usage"' in line):
+            match entry:
+                case {"message": {"id": key, "model": model, "usage": dict(used)}} if model != "<synthetic>":
+                    fresh = (used.get("input_tokens") or 0) + (used.get("cache_creation_input_tokens") or 0)
+                    cached = used.get("cache_read_input_tokens") or 0
+                    yield Usage(key, fresh, used.get("output_tokens") or 0, cached, model, written_at(entry))
 
 
 RUNTIME = Claude()

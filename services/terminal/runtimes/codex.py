@@ -1,7 +1,6 @@
 """Codex."""
 
 import json
-import os
 import re
 import subprocess
 from collections.abc import Callable, Iterable
@@ -9,7 +8,8 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from services.terminal.runtimes.base import Payload, Reading, Runtime, Setup, Signal, read_without_box
+from services.terminal.runtimes.base import Payload, Reading, Runtime, Session, Setup, Signal
+from services.terminal.runtimes.common import Dialogs, json_line, read_without_box
 from services.terminal.screen import Screen, find_box, last_entry
 from shared.contracts.agents import Reason
 from shared.secrets import without_secrets
@@ -24,7 +24,7 @@ HOOKS = {
     "Interrupt": 1,
 }
 BROWSING = "Browsing ·|reverse-i-search:"
-DIALOGS: list[tuple[str, Reason, str]] = [
+DIALOGS: Dialogs = [
     (r"Trust this folder\?", "question", "Codex asks whether to trust this folder."),
     (r"Choose how you want to use Codex", "question", "Codex asks you to sign in."),
     (r"Hooks need review", "question", "Codex asks you to review its hooks."),
@@ -56,6 +56,7 @@ def _trust(event: str, command: str, timeout: int) -> str:
 class Codex(Runtime):
     name = "codex"
     install = "npm install -g @openai/codex"
+    config_variable, default_config = "CODEX_HOME", ".codex"
     max_characters = 1 << 20
     warm_up = 1  # It looks idle for a moment before it turns busy to start its MCP servers.
 
@@ -91,11 +92,11 @@ class Codex(Runtime):
     def is_placeholder(self, shown: str, text: str) -> bool:
         return bool(re.fullmatch(rf"\[Pasted Content {len(text)} chars\]( #\d+)?", shown))
 
-    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
+    def push(self, session: Session, signal: Signal | None, text: str) -> Callable[[], None] | None:
         """`codex queue`, which a session picks up within ten seconds, but not after an Esc."""
-        if not signal or signal.event != "Stop" or len(text.encode()) > MAX_ARGUMENT_BYTES:
+        if not signal or signal.event != "Stop" or not session.conversation or len(text.encode()) > MAX_ARGUMENT_BYTES:
             return None
-        command = [self.program(), "queue", "--thread", transcript.stem[-36:], f"--message={text}"]
+        command = [self.program(), "queue", "--thread", session.conversation, f"--message={text}"]
 
         def queue() -> None:
             with suppress(subprocess.TimeoutExpired):  # It may have been queued all the same.
@@ -129,12 +130,12 @@ class Codex(Runtime):
     def prompt(self, payload: Payload) -> str | None:
         return str(payload.get("prompt")) if payload.get("hook_event_name") == "UserPromptSubmit" else None
 
-    def transcripts(self, folder: str) -> Iterable[Path]:
-        sessions = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser() / "sessions"
+    def transcripts(self, session: Session) -> Iterable[Path]:
+        sessions = session.config / "sessions"
         return [path for day in sorted(sessions.glob("*/*/*"))[-14:] for path in day.glob("*.jsonl")]
 
-    def recorded_prompts(self, entry: Payload) -> Iterable[str]:
-        match entry:
+    def recorded_prompts(self, line: str) -> Iterable[str]:
+        match json_line(line):
             case {"payload": {"role": "user", "content": [{"text": str(text)}, *_]}}:
                 yield text
 
