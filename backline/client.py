@@ -20,6 +20,8 @@ def _token(config: Config) -> str:
         raise SignInNeeded("BACKLINE_AGENT is set but BACKLINE_TOKEN is not; set the agent's token too.")
     if token := secrets.read(config, secrets.OWNER_TOKEN):
         return token
+    if config.joined:
+        raise SignInNeeded("This machine is a host, not the owner; run this on the hub, or set BACKLINE_TOKEN.")
     raise TryLater(f"No hub has been started in {config.home}; run `backline up --detach`.")
 
 
@@ -57,7 +59,7 @@ def _request(method: str, path: str, body: bytes | None) -> Json:
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     config = Config()
-    address, headers = config.url, {"Authorization": f"Bearer {_token(config)}"}
+    address, headers = config.url, {} if path.startswith("/health") else {"Authorization": f"Bearer {_token(config)}"}
     url = urlsplit(address)
     try:
         if url.scheme not in ("http", "https"):

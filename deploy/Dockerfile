@@ -30,7 +30,7 @@ FROM system AS account
 ARG BACKLINE_UID=1000
 # A new volume takes the owner and mode of the folder that it is mounted on.
 RUN useradd --uid "$BACKLINE_UID" --non-unique --create-home --no-log-init --shell /bin/bash backline \
-    && install -d -o backline -g backline -m 700 /var/lib/backline /run/backline/bus /run/backline/database \
+    && install -d -o backline -g backline -m 700 /var/lib/backline /run/backline/bus /run/backline/database /run/backline/host \
     && ln -s /opt/backline/bin/backline /usr/local/bin/backline
 ENV BACKLINE_HOME=/var/lib/backline LANG=C.UTF-8
 WORKDIR /home/backline

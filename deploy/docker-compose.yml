@@ -24,7 +24,7 @@ x-healthcheck: &healthcheck
   start_period: 60s
 
 x-environment: &environment
-  BACKLINE_NATS_URL: nats://nats:4222
+  BACKLINE_NATS_URL: tls://nats:4222
   BACKLINE_URL: http://gateway:7130
   BACKLINE_SERVICE_PORT: "7130"
 
@@ -47,6 +47,7 @@ services:
     network_mode: none
     volumes:
       - bus-secrets:/run/backline/bus
+      - host-secrets:/run/backline/host
       - database-secrets:/run/backline/database
     depends_on:
       setup-postgres: {condition: service_completed_successfully, required: false}
@@ -55,12 +56,13 @@ services:
     <<: *container
     command: [nats]
     restart: unless-stopped
-    ports: ["127.0.0.1:${BACKLINE_NATS_PORT:-7122}:4222"] # For a terminal on the host.
+    ports: ["${BACKLINE_NATS_BIND:-127.0.0.1}:${BACKLINE_NATS_PORT:-7122}:4222"] # For terminals outside Compose.
     environment:
-      BACKLINE_SERVICE_PORT: "7130"
+      BACKLINE_NATS_BIND: 0.0.0.0
+      BACKLINE_NATS_PORT: "4222"
     healthcheck:
       <<: *healthcheck
-      test: [CMD, /opt/backline/bin/python, -P, -m, backline.compose.entrypoint, health, /healthz]
+      test: [CMD, /opt/backline/bin/python, -P, -m, backline.compose.entrypoint, health-nats]
     volumes:
       - nats:/var/lib/backline
       - bus-secrets:/run/backline/bus:ro
@@ -110,7 +112,7 @@ services:
     volumes:
       - terminal:/var/lib/backline
       - agents-home:/home/backline
-      - bus-secrets:/run/backline/bus:ro
+      - host-secrets:/run/backline/host:ro
       # At the same path as on the host, so that a folder has one name.
       - ${BACKLINE_PROJECTS:-${HOME}/code}:${BACKLINE_PROJECTS:-${HOME}/code}
       # Hides the host's copy of the owner's token, should the projects folder hold it.
@@ -151,6 +153,7 @@ volumes:
   database-secrets:
   empty:
   gateway:
+  host-secrets:
   nats:
   notify:
   postgres:

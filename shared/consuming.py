@@ -27,6 +27,7 @@ SET_ASIDE = sa.Table(
     sa.Column("id", sa.String, primary_key=True),
     sa.Column("kind", sa.String, nullable=False),
     sa.Column("data", sa.String, nullable=False),
+    sa.Column("host_id", sa.String),
     sa.Column("error", sa.String, nullable=False),
     sa.Column("at", sa.Float, nullable=False),
 )
@@ -36,28 +37,37 @@ Apply = Callable[[Transaction, Posted], None]
 
 
 class Consuming:
-    def __init__(self, database: Database, apply: Apply) -> None:
+    def __init__(self, database: Database, apply: Callable[[str | None, Transaction, Posted], None]) -> None:
+        """`apply` is first told which host an event came from, if that host is not trusted as the hub."""
         self._database = database
         self._apply = apply
+        self._turns: dict[str, tuple[str, int]] = {}
 
-    async def take(self, batch: EventBatch) -> None:
-        if await self._failure(partial(_through, batch, len(batch.events), self._apply)) is None:
+    async def take(self, batch: EventBatch, host_id: str | None) -> None:
+        batch.source = f"terminal.{host_id}" if host_id else batch.source
+        latest = self._turns.get(batch.source, batch.turn)
+        if latest[0] == batch.turn[0] and latest > batch.turn:
+            return  # Its retry overtook it, by another node of the cluster.
+        self._turns[batch.source], apply = batch.turn, partial(self._apply, host_id)
+        if await self._failure(partial(_through, batch, len(batch.events), apply)) is None:
             return
         for count in range(1, len(batch.events) + 1):
             for _ in range(TRIES):
-                if (error := await self._failure(partial(_through, batch, count, self._apply))) is None:
+                if (error := await self._failure(partial(_through, batch, count, apply))) is None:
                     break
             else:
                 log.error("A %s event was set aside", batch.events[count - 1].kind, exc_info=error)
-                await self._database.run(partial(_through, batch, count, partial(_set_aside, type(error).__name__)))
+                set_aside = partial(_set_aside, type(error).__name__, host_id)
+                await self._database.run(partial(_through, batch, count, set_aside))
 
     async def retry(self) -> None:
-        def apply(event: Posted, tx: Transaction) -> None:
+        def apply(host_id: str | None, event: Posted, tx: Transaction) -> None:
             if tx.execute(SET_ASIDE.delete().where(SET_ASIDE.c.id == event.id)).rowcount:
-                self._apply(tx, event)
+                self._apply(host_id, tx, event)
 
         for row in await self._database.run(lambda tx: tx.execute(SET_ASIDE.select().order_by("at")).all()):
-            if error := await self._failure(partial(apply, Posted(id=row.id, kind=row.kind, data=row.data))):
+            event = Posted(id=row.id, kind=row.kind, data=row.data)
+            if error := await self._failure(partial(apply, row.host_id, event)):
                 log.error("A %s event failed again", row.kind, exc_info=error)
 
     async def checks(self, service: str) -> list[Check]:
@@ -92,5 +102,5 @@ def _through(batch: EventBatch, count: int, apply: Apply, tx: Transaction) -> No
         apply(tx, event)
 
 
-def _set_aside(error: str, tx: Transaction, event: Posted) -> None:
-    tx.put(SET_ASIDE, event.id, kind=event.kind, data=event.data, error=error, at=time.time())
+def _set_aside(error: str, host_id: str | None, tx: Transaction, event: Posted) -> None:
+    tx.put(SET_ASIDE, event.id, kind=event.kind, data=event.data, host_id=host_id, error=error, at=time.time())

@@ -2,9 +2,23 @@ import json
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 
-from shared.errors import Problem
+from shared.errors import Problem, TooLarge
+from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
+
+# JSON may spell one byte of text with six.
+MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + 4096
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise TooLarge(TEXT_TOO_LARGE)
+    return bytes(body)
 
 
 async def problem_response(_request: object, error: Exception) -> Response:

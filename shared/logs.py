@@ -13,7 +13,7 @@ SERVICE: ContextVar[str | None] = ContextVar("service", default=None)
 FILE_BYTES = 5_000_000
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-_CREDENTIALS = re.compile(r"bla?_[0-9a-f]{48}|(?<=://)[^/@\s]+(?=@)")
+_CREDENTIALS = re.compile(r"bla?_[0-9a-f]{48}|blh_[\w=-]+|(?<=://)[^/@\s]+(?=@)")
 
 
 class JsonLines(logging.Formatter):
@@ -31,9 +31,9 @@ class JsonLines(logging.Formatter):
         return _CREDENTIALS.sub("***", json.dumps(line, default=str))
 
 
-def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
-    """uvicorn logs a traceback for each stream that is still open when the hub stops."""
-    return not (record.exc_info and record.exc_info[0] is CancelledError)
+def _matters(record: logging.LogRecord) -> bool:
+    """At a stop, uvicorn logs a traceback for each open stream, and uvloop a warning for each TLS connection."""
+    return not (record.exc_info and record.exc_info[0] is CancelledError) and "eof_received()" not in str(record.msg)
 
 
 def configure(file: Path, to_stderr: bool) -> None:
@@ -41,7 +41,7 @@ def configure(file: Path, to_stderr: bool) -> None:
     handlers += [logging.StreamHandler()] if to_stderr else []
     for handler in handlers:
         handler.setFormatter(JsonLines())
-        handler.addFilter(_is_not_a_cancellation)
+        handler.addFilter(_matters)
     logging.raiseExceptions = False  # A full disk must not be reported once for every line.
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     for package in ("backline", "services", "shared"):

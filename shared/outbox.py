@@ -5,6 +5,7 @@ remembers the last event it applied applies each once and in order, whatever NAT
 """
 
 import asyncio
+import itertools
 import time
 
 import sqlalchemy as sa
@@ -44,6 +45,7 @@ class Outbox:
         self._spawn = spawn
         self._unconfirmed: dict[str, list[Posted]] = {}
         self._confirmations = Changes()
+        self._process, self._turns = new_id(), itertools.count()
 
     async def resume(self) -> None:
         for row in await self._database.run(lambda tx: tx.execute(OUTBOX.select().order_by("seq")).all()):
@@ -86,5 +88,6 @@ class Outbox:
         del self._unconfirmed[consumer]
 
     async def _post(self, consumer: str, batch: list[Posted]) -> None:
-        await self._bus.call_raw(post_events(consumer), EventBatch(source=self._source, events=batch))
+        turn = self._process, next(self._turns)
+        await self._bus.call_raw(post_events(consumer), EventBatch(source=self._source, turn=turn, events=batch))
         await self._database.run(lambda tx: tx.execute(_CONFIRMED, ids=[event.id for event in batch]))

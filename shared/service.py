@@ -15,12 +15,12 @@ from nats.aio.msg import Msg
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 from starlette.exceptions import HTTPException
 
-from shared import secrets
+from shared import credentials
 from shared.bus import Bus
 from shared.config import Config
 from shared.consuming import Consuming
 from shared.contracts import hub
-from shared.contracts.base import Call, Nothing
+from shared.contracts.base import Call, Event, Nothing
 from shared.contracts.settings import CHANGED, CURRENT_SETTINGS, Settings
 from shared.contracts.tokens import IDENTIFY, Digest
 from shared.database import Database, Transaction
@@ -33,7 +33,7 @@ from shared.outbox import Outbox
 from shared.storage import chosen_store, refuse_a_switch
 from shared.topic import Pruner, Topic
 from shared.upkeep import upkeep
-from shared.waiting import Changes, wait_for
+from shared.waiting import Changes, cancel, wait_for
 
 log = logging.getLogger(__name__)
 CALLS = Counter("backline_calls", "Operations handled.", ["service", "operation", "status"])
@@ -49,6 +49,7 @@ class Service:
 
     def __init__(self, config: Config, topics: Sequence[Topic[Any]], host_id: str | None = None) -> None:
         self.config = config
+        self.host_credential = credentials.of_a_host(config) if host_id else None
         self.settings = Settings.model_validate({})
         self.settings_changes = Changes()
         self.failed = asyncio.Event()
@@ -66,6 +67,7 @@ class Service:
         """The services in this process. They share one set of metrics."""
         self.address = host_id or new_id()
         """Reaches this very process."""
+        self._addresses = [self.address] if host_id else [self.address, "any"]
         self._settings_known = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._handlers = {name: handler for topic in topics for name, handler in topic.handlers.items()}
@@ -108,10 +110,10 @@ class Service:
         async with self.cleanup:
             await self.database.open()
             self.cleanup.push_async_callback(self.database.close)
-            token = secrets.read(self.config, secrets.NATS_TOKEN)
-            await self.bus.connect(self.config.nats_url or "", token, on_closed=self.failed.set)
+            credential = self.host_credential or credentials.of_the_hub(self.config)
+            await self.bus.connect(credential, on_closed=self.failed.set)
             self.cleanup.push_async_callback(self.bus.close)
-            self.cleanup.push_async_callback(self._cancel_tasks)
+            self.cleanup.push_async_callback(cancel, self._tasks)
             await self.outbox.resume()
             if not self.owns_settings:
                 await self.bus.nats.subscribe(CHANGED, cb=self._on_settings)
@@ -121,8 +123,8 @@ class Service:
             if self._consumers:
                 await self.bus.serve_commands(self.answer)
             await self.bus.prepare()
-            for host in ("any", self.address):
-                await self.bus.serve_queries(self.answer, host)
+            for address in self._addresses:
+                await self.bus.serve_queries(self.answer, address)
             await self.bus.nats.flush()
             self.spawn(self._prune_forever())
             log.info("ready")
@@ -140,12 +142,6 @@ class Service:
         if not task.cancelled() and (error := task.exception()):
             log.error("A background task failed", exc_info=error)
 
-    async def _cancel_tasks(self) -> None:
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
-
     async def answer(self, name: str, body: bytes, call: Call) -> bytes:
         status = 200
         try:
@@ -162,9 +158,17 @@ class Service:
         finally:
             CALLS.labels(self.name, name, status).inc()
 
-    def _apply_event(self, tx: Transaction, posted: hub.Posted) -> None:
-        event, consumer = self._consumers[posted.kind]
-        consumer(self, tx, event.model_validate_json(posted.data))
+    def _apply_event(self, host_id: str | None, tx: Transaction, posted: hub.Posted) -> None:
+        kind, consumer = self._consumers[posted.kind]
+        event = kind.model_validate_json(posted.data)
+        if vetted := self.vetted(tx, host_id, event) if host_id else event:
+            consumer(self, tx, vetted)
+        else:
+            log.warning("A host's %s event was not its own to send", posted.kind, extra={"host_id": host_id})
+
+    def vetted(self, tx: Transaction, host_id: str, event: Event) -> Event | None:
+        """As much of a host's event as it has the right to say."""
+        return None
 
     async def _prune_forever(self) -> None:
         """In small transactions, so that no delivery waits long behind one."""

@@ -29,7 +29,7 @@ def upkeep(name: str) -> Topic["Service"]:
 
     @topic.handles(hub.post_events(name))
     async def take_events(service: "Service", request: hub.EventBatch, call: Call) -> Nothing:
-        await service.consuming.take(request)
+        await service.consuming.take(request, call.host_id)
         return Nothing()
 
     @topic.handles(hub.checks(name))

@@ -1,5 +1,7 @@
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
@@ -8,6 +10,12 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+async def cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Again and again: nats-py uses `asyncio.wait_for`, which in Python 3.11 can swallow a cancellation."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.5)
 
 
 class Changes:

@@ -22,7 +22,7 @@ def up(detach: bool, only: tuple[str, ...], as_json: bool) -> None:
         parts = parts_on_host(config)
 
     def announce(url: str) -> None:
-        what = ", ".join(parts) or "Backline"
+        what = f"The host {config.name}" if config.joined else ", ".join(parts) or "Backline"
         report(as_json, {"url": url}, f"{what} is running at {url}")
 
     start(config, parts, detach, announce)

@@ -23,6 +23,12 @@ def owners_config() -> Config:
     return found
 
 
+def read_secret(label: str) -> str:
+    """Never from an argument, which other users and the shell's history would see."""
+    text: str = click.prompt(label, hide_input=True) if sys.stdin.isatty() else sys.stdin.read(65536)
+    return text.strip("\ufeff \t\r\n")
+
+
 def _spelled(value: object) -> str:
     if isinstance(value, list):
         return ",".join(value)
@@ -81,9 +87,7 @@ def set_secret(name: str, as_json: bool) -> None:
     home, name = owners_config(), name.strip().upper().replace("-", "_")
     if name not in secrets.OUTSIDE_SECRETS:
         raise Invalid(f"That is not a secret's name; use one of {', '.join(secrets.OUTSIDE_SECRETS)}.")
-    value = (click.prompt(name, hide_input=True) if sys.stdin.isatty() else sys.stdin.read(65536)).strip(
-        "\ufeff \t\r\n"
-    )
+    value = read_secret(name)
     if not value:
         raise Invalid(f"No value was given, so {name} is unchanged; type it, or pipe it in.")
     secrets.write(home, name, value)

@@ -77,11 +77,13 @@ def restore(file: Path, as_json: bool) -> None:
             "A restore cannot reach a Compose hub's volumes; run `backline compose disconnect` to restore here."
         )
     with _file_errors():
-        held, replaced = backup.restore(config, file)
+        held, hosts, replaced = backup.restore(config, file)
     lines = [f"Restored. What it replaced is in {replaced}. Start the hub with `backline up --detach`."]
     if held:
         lines.append(f"Held, as they may have been delivered since: {held} waiting. See `backline queue`.")
-    report(as_json, {"held": held, "replaced": str(replaced)}, "\n".join(lines))
+    if hosts:
+        lines.append(f"To let in again with `backline host add`, as they may have been revoked: {', '.join(hosts)}.")
+    report(as_json, {"held": held, "hosts": hosts, "replaced": str(replaced)}, "\n".join(lines))
 
 
 @service.command()

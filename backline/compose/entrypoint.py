@@ -1,8 +1,8 @@
-"""What a container runs. Its argument is a service, `nats`, `setup`, `setup-postgres` or `health`."""
+"""What a container runs. Its argument is a service, `nats`, `setup`, `setup-postgres`, `health` or `health-nats`."""
 
-import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,7 +10,6 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from backline.compose import volumes
-from backline.hub import programs
 from shared import secrets
 from shared.config import SERVICES, Config
 from shared.errors import Invalid, Problem, TryLater
@@ -19,16 +18,16 @@ from shared.errors import Invalid, Problem, TryLater
 ON_HOST = "on-host"
 
 
-def run(config: Config, startup: volumes.StartupSecrets, what: str, *arguments: str) -> None:
+def run(config: Config, startup: volumes.StartupSecrets, what: str) -> None:
     if what == "setup":
         startup.set_up()
     elif what == "setup-postgres":
         startup.choose_postgres()
     elif what == "health":
-        _check_health(config, *arguments)
-    elif what == "nats":
-        _become_nats(config, startup.nats_token())
-    elif what in SERVICES:
+        _check_health(config)
+    elif what == "health-nats":
+        _check_nats(config)
+    elif what in (*SERVICES, "nats"):
         startup.hand_over(config, what)
         command = [sys.executable, "-P", "-m", "backline", "up", "--only", what]
         if what == "terminal":
@@ -40,12 +39,12 @@ def run(config: Config, startup: volumes.StartupSecrets, what: str, *arguments: 
         raise Invalid(f"There is no service {what!r}; use one of {', '.join(SERVICES)} or nats.")
 
 
-def _check_health(config: Config, path: str = "/health") -> None:
+def _check_health(config: Config) -> None:
     if (config.home / ON_HOST).exists():
         return
     connection = HTTPConnection("127.0.0.1", config.service_port, timeout=8)
     try:
-        connection.request("GET", path)
+        connection.request("GET", "/health")
         response = connection.getresponse()
     except OSError as error:
         raise TryLater(f"The service is not answering ({error}).") from None
@@ -53,17 +52,14 @@ def _check_health(config: Config, path: str = "/health") -> None:
         raise TryLater(response.read().decode())
 
 
-def _become_nats(config: Config, token: str) -> None:
-    folder = config.folder("nats")
-    settings = {
-        "listen": "0.0.0.0:4222",
-        "http": f"127.0.0.1:{config.service_port}",
-        "authorization": {"token": token},
-        "jetstream": {"store_dir": str(folder), "sync_interval": "always"},
-    }
-    secrets.write_private(folder / "nats.conf", json.dumps(settings, indent=1))
-    server = programs.find("nats-server")
-    os.execv(server, [server, "-c", str(folder / "nats.conf")])
+def _check_nats(config: Config) -> None:
+    try:
+        with socket.create_connection(("127.0.0.1", config.nats_port), timeout=8) as server:
+            greeting = server.recv(4)
+    except OSError as error:
+        raise TryLater(f"NATS is not answering ({error}).") from None
+    if greeting != b"INFO":
+        raise TryLater("NATS is not answering.")
 
 
 def _keep_running(config: Config, command: list[str]) -> None:
@@ -83,6 +79,6 @@ def _keep_running(config: Config, command: list[str]) -> None:
 
 if __name__ == "__main__":
     try:
-        run(Config(), volumes.StartupSecrets(Path("/run/backline")), *sys.argv[1:])
+        run(Config(), volumes.StartupSecrets(Path("/run/backline")), sys.argv[1])
     except Problem as problem:
         sys.exit(f"backline: {problem}")

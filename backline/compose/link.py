@@ -5,7 +5,7 @@ The link has a home of its own, `compose/` in the usual one, so a hub that was r
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from backline import client
@@ -14,6 +14,7 @@ from backline.compose.entrypoint import ON_HOST
 from backline.hub import locks, programs
 from shared import secrets
 from shared.config import COMPOSE_LINK, Config
+from shared.credentials import Credential
 from shared.errors import Conflict
 
 CONTAINER_HOME = "/var/lib/backline"
@@ -44,12 +45,16 @@ def connect(config: Config, project: str) -> Link:
             f"{config.home} is inside {link.projects}, so agents could read the owner's token there. "
             "Set BACKLINE_PROJECTS to a narrower folder, and run `docker compose up` again."
         )
+    if config.joined:
+        raise Conflict("This machine is a host of another's hub; first run `backline host leave`.")
     if not config.under_compose:
-        if any(not locks.is_free(lock) for lock in config.home.glob("run/*.lock")):
+        if locks.any_held(config):
             raise Conflict(f"Another hub is running in {config.home}; first stop it with `backline down`.")
         config.home = config.folder("compose")
     secrets.write(config, secrets.OWNER_TOKEN, _owners_token(gateway))
-    secrets.write(config, secrets.NATS_TOKEN, nats.run("cat", "/run/backline/bus/token"))
+    credential = Credential.decode(terminal.run("cat", "/run/backline/host/credential"))
+    from_the_host = replace(credential, urls=[f"tls://127.0.0.1:{nats.published(4222)}"])
+    secrets.write(config, secrets.HOST_CREDENTIAL, from_the_host.encode())
     # Where `up` would have recorded them.
     secrets.write_private(config.folder("run") / "gateway.url", f"http://127.0.0.1:{gateway.published(7130)}")
     secrets.write_private(config.folder("nats") / "port", nats.published(4222))
@@ -97,9 +102,6 @@ def move_terminal(config: Config, link: Link, place: str) -> None:
     container, marker = Container(link.project, "terminal"), f"{CONTAINER_HOME}/{ON_HOST}"
     locks.stop_all(config)
     if place == "host":
-        wait_for_terminal()  # It makes its id when it first starts.
-        host_id = container.run("cat", f"{CONTAINER_HOME}/terminal/host-id")
-        secrets.write_private(config.folder("terminal") / "host-id", host_id)
         container.run("touch", marker)
     else:
         container.run("rm", marker)

@@ -4,22 +4,29 @@ import socket
 from pathlib import Path
 
 from shared import secrets
-from shared.config import Config
+from shared.config import COMPOSE_HOST, Config
+from shared.credentials import Credential, password_of
 from shared.errors import Conflict, TryLater
 
 DATABASE_HOST = "postgres"
+NATS_URL = "tls://nats:4222"
 
 
 class StartupSecrets:
     def __init__(self, root: Path) -> None:
         self._nats_token = root / "bus" / "token"
-        # A volume of its own, which `terminal` does not get.
+        # The only one that `terminal` gets, since agents can read it.
+        self._host_credential = root / "host" / "credential"
         self._storage = root / "database" / "storage"
         self._password = root / "database" / "password"
 
     def set_up(self) -> None:
         """Runs after `choose_postgres` when that profile is on, so the first start decides."""
-        _write_once(self._nats_token, secrets.new_token())
+        from shared.certificates import Authority
+
+        token = _write_once(self._nats_token, secrets.new_token())
+        credential = Credential([NATS_URL], COMPOSE_HOST, password_of(token, COMPOSE_HOST), Authority(token).base64)
+        secrets.write_private(self._host_credential, credential.encode())
         _write_once(self._storage, "sqlite")
 
     def choose_postgres(self) -> None:
@@ -30,13 +37,13 @@ class StartupSecrets:
             )
         _write_once(self._password, secrets.new_token())
 
-    def nats_token(self) -> str:
-        return self._nats_token.read_text()
-
     def hand_over(self, config: Config, service: str) -> None:
         """Copy into a service's home, where every command run in its container finds them."""
-        secrets.write(config, secrets.NATS_TOKEN, self.nats_token())
-        if service != "terminal" and self._storage.read_text() == "postgres":
+        if service == "terminal":
+            secrets.write(config, secrets.HOST_CREDENTIAL, self._host_credential.read_text())
+            return
+        secrets.write(config, secrets.NATS_TOKEN, self._nats_token.read_text())
+        if service != "nats" and self._storage.read_text() == "postgres":
             url = f"postgresql://backline:{self._password.read_text()}@{DATABASE_HOST}/backline"
             secrets.write(config, secrets.DATABASE_URL, url)
 

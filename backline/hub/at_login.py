@@ -13,7 +13,16 @@ from shared.errors import Problem
 from shared.secrets import write_private
 
 # A service starts with almost no environment. Keys are left out, since its file is no place for them.
-_KEPT = ("PATH", "SHELL", "LANG", "BACKLINE_BIND", "BACKLINE_NAME", "BACKLINE_URL")
+_KEPT = (
+    "PATH",
+    "SHELL",
+    "LANG",
+    "BACKLINE_BIND",
+    "BACKLINE_NAME",
+    "BACKLINE_URL",
+    "BACKLINE_NATS_BIND",
+    "BACKLINE_NATS_PORT",
+)
 # Runs the hub with the variables of the home's `env` file, if there is one.
 _START = 'set -a; [ ! -f "$BACKLINE_HOME/env" ] || . "$BACKLINE_HOME/env"; exec "$0" -P -m backline up'
 

@@ -55,8 +55,8 @@ def _unpack(backup: Path, folder: Path) -> dict[str, Path]:
     return files
 
 
-def restore(config: Config, backup: Path) -> tuple[int, Path]:
-    """How many messages are now held, and where the data that was replaced is kept."""
+def restore(config: Config, backup: Path) -> tuple[int, list[str], Path]:
+    """How many messages are now held, the hosts that must join again, and where the data that was replaced is kept."""
     import services
     from services.router import restoring
     from services.terminal.places import Places
@@ -76,7 +76,7 @@ def restore(config: Config, backup: Path) -> tuple[int, Path]:
                 migrations.upgrade(connection, revisions[service])
         with sqlite_file(files["router"]) as connection:
             tx = Transaction(connection)
-            held, hosts = restoring.hold_waiting_messages(tx), restoring.host_ids(tx)
+            held, hosts = restoring.hold_waiting_messages(tx), restoring.adopt_hosts(tx, Places(config).host_id())
 
         replaced = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=config.folder("backups")))
         stores = {service: chosen_store(config, service, revisions[service]) for service in files}
@@ -89,5 +89,4 @@ def restore(config: Config, backup: Path) -> tuple[int, Path]:
             else:
                 store.mark.with_suffix(".postgres").unlink(missing_ok=True)
             store.replace_from(files[service])
-    Places(config).become_one_of(hosts)
-    return held, replaced
+    return held, hosts, replaced

@@ -5,6 +5,7 @@ import shutil
 from backline import client
 from backline.client import Json
 from backline.hub import programs
+from shared import secrets
 from shared.config import Config
 from shared.errors import Problem
 
@@ -18,7 +19,8 @@ def _check(name: str, detail: str, fix: str | None = None) -> Json:
 def run_checks(config: Config, retry: bool) -> list[Json]:
     checks = []
     # Under Compose, the images bring them.
-    for name in () if config.under_compose else programs.NEEDED:
+    needed = () if config.under_compose else programs.NEEDED
+    for name in (each for each in needed if each != "nats-server" or not config.joined):
         try:
             checks.append(_check(name, ".".join(map(str, programs.version(name)))))
         except Problem as problem:
@@ -26,6 +28,9 @@ def run_checks(config: Config, retry: bool) -> list[Json]:
     if config.home.is_dir() and not config.agent:
         checks += _home_checks(config)
     try:
+        if config.joined and not secrets.read(config, secrets.OWNER_TOKEN):
+            client.call("GET", "/health")
+            return [*checks, _check(f"host {config.name}", "connected to its hub")]
         reported = (client.call("POST", "/api/doctor/retry") if retry else client.call("GET", "/api/doctor"))["items"]
     except Problem as problem:
         return [*checks, _check("hub", "not answering", str(problem))]

@@ -31,6 +31,10 @@ def is_free(path: Path, within: float = 0) -> bool:
     return descriptor is not None
 
 
+def any_held(config: Config) -> bool:
+    return not all(map(is_free, config.home.glob("run/*.lock")))
+
+
 def claim(config: Config, part: str) -> int:
     path = config.folder("run") / f"{part}.lock"
     if (descriptor := try_lock(path, within=0.2)) is None:

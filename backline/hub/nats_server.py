@@ -1,12 +1,14 @@
-"""The hub's private nats-server: on loopback, behind a secret, and never outliving its parent."""
+"""The hub's own nats-server: behind a secret, with TLS if it leaves loopback, and never outliving its parent."""
 
 import json
 import os
-import socket
+import signal
 import subprocess
 import threading
+from contextlib import suppress
 
-from backline.hub import locks, programs
+from backline.client import Json
+from backline.hub import locks, nats_config, programs
 from shared import secrets
 from shared.config import Config
 from shared.errors import Conflict, Invalid
@@ -17,22 +19,11 @@ _TIED_TO_PARENT = 'exec 9<&0; (read _ <&9; kill $$) >/dev/null 2>&1 & exec "$@" 
 
 def recorded_url(config: Config) -> str:
     try:
-        return f"nats://127.0.0.1:{(config.home / 'nats' / 'port').read_text()}"
+        return (config.home / "nats" / "url").read_text()
     except FileNotFoundError:
         raise Invalid(
             "There is no NATS server to join; run `backline up --only nats`, or set BACKLINE_NATS_URL."
         ) from None
-
-
-def _free_port(config: Config) -> int:
-    """The last one if it is free, so that services in other processes find the server again."""
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("127.0.0.1", int((config.home / "nats" / "port").read_text())))
-        except (OSError, ValueError):
-            probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 class NatsServer:
@@ -43,19 +34,35 @@ class NatsServer:
         if (lock := locks.try_lock(locks.store_lock(config), within=locks.STOP_SECONDS)) is None:
             raise Conflict(f"An earlier nats-server still uses {self._folder}; end that process.")
         self._lock = lock
-        port = _free_port(config)
-        settings = {
-            "listen": f"127.0.0.1:{port}",
-            "authorization": {"token": secrets.read_or_create(config, secrets.NATS_TOKEN)},
-            "jetstream": {"store_dir": str(self._folder)}
-            | ({"sync_interval": "always"} if programs.version("nats-server") >= (2, 10) else {}),
-            "log_file": str(self._folder / "nats.log"),
-            "logfile_size_limit": 5_000_000,
-        }
-        secrets.write_private(self._folder / "nats.conf", json.dumps(settings, ensure_ascii=False, indent=1))
+        self.token = secrets.read_or_create(config, secrets.NATS_TOKEN)
+        self._users: list[Json] = []
+        last_port = None
+        with suppress(OSError, ValueError):
+            last_port = int((self._folder / "port").read_text())
+            # Hosts get in at once, before the router can say who they are.
+            hub, *others = json.loads((self._folder / "nats.conf").read_text())["authorization"]["users"]
+            self._users = others if hub == nats_config.hub_user(self.token) else []
+        port = nats_config.choose_port(config, last_port)
+        self._settings = nats_config.server_settings(config, self._folder, self.token, port)
+        self._write_settings(self._users)
+        address = nats_config.with_port(nats_config.reachable(config.nats_bind), port)
+        self.url = f"{'tls' if nats_config.uses_tls(config) else 'nats'}://{address}"
+        secrets.write_private(self._folder / "url", self.url)
         secrets.write_private(self._folder / "port", str(port))
         self._process = self._spawn()
         threading.Thread(target=self._keep_running, daemon=True).start()
+
+    def admit(self, users: list[Json]) -> None:
+        """Besides the hub. The server drops the connections of any others."""
+        if users != self._users:
+            self._write_settings(users)
+            self._users = users
+            self._process.send_signal(signal.SIGHUP)
+
+    def _write_settings(self, users: list[Json]) -> None:
+        access = {"authorization": {"users": [nats_config.hub_user(self.token), *users], "timeout": 10}}
+        text = json.dumps(self._settings | access, ensure_ascii=False, indent=1)
+        secrets.write_private(self._folder / "nats.conf", text)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         server = [programs.find("nats-server"), "-c", str(self._folder / "nats.conf")]

@@ -6,24 +6,33 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from importlib import import_module
 
 import uvicorn
 import uvloop
 
+from backline.hub.admitting import keep_admitting
+from backline.hub.nats_server import NatsServer
+from shared import credentials
 from shared.config import Config
 from shared.errors import TryLater
 from shared.logs import SERVICE
 from shared.service import Service
+from shared.waiting import cancel
 
 
-def serve(config: Config, names: list[str], listener: socket.socket, ready: Callable[[], None]) -> None:
+def serve(
+    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
+) -> None:
     # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
-    uvloop.run(_serve(config, names, listener, ready))
+    uvloop.run(_serve(config, names, nats, listener, ready))
 
 
-async def _serve(config: Config, names: list[str], listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _serve(
+    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -35,10 +44,13 @@ async def _serve(config: Config, names: list[str], listener: socket.socket, read
             # In a task, so that a standby can be stopped while it waits.
             starting = asyncio.create_task(running.enter_async_context(service.running()))
             await asyncio.wait([starting, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
-            if starting.cancel():
-                await asyncio.wait([starting])
+            if not starting.done():
+                await cancel([starting])
                 return
             starting.result()
+        if nats:
+            own_node = replace(credentials.of_the_hub(config), urls=[nats.url])
+            running.push_async_callback(cancel, [asyncio.create_task(keep_admitting(nats, own_node))])
         if front := services.get("gateway") or next(iter(services.values()), None):
             SERVICE.set(front.name)
             running.push_async_callback((await _listen(front, listener)).shutdown)

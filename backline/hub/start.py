@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from backline.hub import locks, programs
+from backline.hub.nats_config import reachable, with_port
 from backline.hub.nats_server import NatsServer, recorded_url
 from shared import logs, secrets
 from shared.config import SERVICES, Config
@@ -21,7 +22,9 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
     parts = list(dict.fromkeys(part.strip().lower() for part in only))
     if unknown := set(parts) - {*SERVICES, "nats"}:
         raise Invalid(f"There is no service {unknown.pop()!r}; use one of {', '.join(SERVICES)} or nats.")
-    parts = parts or [*SERVICES, *([] if config.nats_url else ["nats"])]
+    if config.joined and set(parts) - {"terminal"}:
+        raise Conflict("This machine is a host of another's hub, and runs only `terminal`; see `backline host leave`.")
+    parts = ["terminal"] if config.joined else parts or [*SERVICES, *([] if config.nats_url else ["nats"])]
     for program, part in (("tmux", "terminal"), ("perl", "terminal"), ("nats-server", "nats")):
         if part in parts:
             programs.find(program)
@@ -31,9 +34,9 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
         raise Invalid(
             f"{config.home} cannot be used ({error.strerror}); set BACKLINE_HOME to another folder."
         ) from None
-    if "nats" not in parts:
+    if "nats" not in parts and not secrets.read(config, secrets.HOST_CREDENTIAL):
         config.nats_url = config.nats_url or recorded_url(config)
-    listener = _listen(config, config.port if "gateway" in parts else config.service_port)
+    listener = _listen(config, config.port if "gateway" in parts or config.joined else config.service_port)
     name = "-".join(parts) if only else "hub"
     logs.configure(config.folder("logs") / f"{name}.log", to_stderr=not detach)
     if not detach:
@@ -86,15 +89,13 @@ def _leave_the_terminal(output: Path) -> None:
 
 
 def _run(config: Config, parts: list[str], listener: socket.socket, announce: Announce) -> None:
-    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(
-        config.bind, f"[{config.bind}]" if ":" in config.bind else config.bind
-    )
-    url = f"http://{host}:{listener.getsockname()[1]}"
+    url = f"http://{with_port(reachable(config.bind), listener.getsockname()[1])}"
     with ExitStack() as cleanup:
-        if "nats" in parts:
-            cleanup.callback(NatsServer(config).stop)
-            config.nats_url = recorded_url(config)
-        for part in parts:
+        if server := NatsServer(config) if "nats" in parts else None:
+            cleanup.callback(server.stop)
+            # In a cluster, the services beside a node may know the other nodes too.
+            config.nats_url = (config.nats_url if config.nats_cluster else None) or server.url
+        for part in [*parts, *["gateway"] * config.joined]:
             secrets.write_private(config.folder("run") / f"{part}.url", url)
 
         gc.disable()  # Imports make no garbage, and looking for it lengthens them by a tenth.
@@ -106,4 +107,4 @@ def _run(config: Config, parts: list[str], listener: socket.socket, announce: An
             announce(url)
             sys.stdout.flush()
 
-        serve(config, [part for part in parts if part != "nats"], listener, ready)
+        serve(config, [part for part in parts if part != "nats"], server, listener, ready)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from services.gateway.tables import Token
 from shared import secrets
-from shared.config import SERVICES, Config
+from shared.config import ONE_PER_HUB, Config
 from shared.contracts import hub
 from shared.contracts.base import AnyOperation, Call, Nothing
+from shared.contracts.hosts import PING_A_HOST
 from shared.errors import SignInNeeded
 from shared.ids import new_id
 from shared.service import Service
@@ -33,7 +34,7 @@ class Gateway(Service):
         )
 
     async def check_health(self) -> None:
-        await asyncio.gather(*(self.bus.call(hub.ping(service), Nothing()) for service in SERVICES))
+        await asyncio.gather(*(self.bus.call(ping, Nothing()) for ping in (*map(hub.ping, ONE_PER_HUB), PING_A_HOST)))
 
     async def forward(self, operation: AnyOperation, fields: object, call: Call) -> bytes:
         """The one way in, for REST and MCP alike."""

@@ -1,7 +1,7 @@
 import asyncio
 
 from services.gateway.context import Gateway
-from shared.config import SERVICES
+from shared.config import ONE_PER_HUB
 from shared.contracts import hub
 from shared.contracts.base import Call, Nothing, Page
 from shared.errors import Problem
@@ -31,5 +31,5 @@ async def _examine_all(gateway: Gateway, request: hub.Examine) -> Page[hub.Check
 
     version = gateway.bus.nats.connected_server_version
     nats = hub.Check(name="NATS", ok=True, detail=f"{version.major}.{version.minor}.{version.patch}")
-    reports = await asyncio.gather(*map(examine, SERVICES))
+    reports = await asyncio.gather(*map(examine, ONE_PER_HUB))
     return Page(items=[nats, *(check for report in reports for check in report)])

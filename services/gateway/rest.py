@@ -9,11 +9,9 @@ from starlette.responses import Response
 from services.gateway.context import Gateway
 from shared.contracts import OPERATIONS
 from shared.contracts.base import AnyOperation
-from shared.errors import Invalid, TooLarge
-from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
+from shared.errors import Invalid
+from shared.http import read_body
 
-# JSON may spell one byte of text with six.
-MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + 4096
 WITHOUT_BODY = ("GET", "DELETE", "HEAD")
 
 
@@ -34,13 +32,8 @@ def _endpoint(gateway: Gateway, operation: AnyOperation) -> Callable[[Request], 
 
 
 async def _body(request: Request) -> dict[str, object]:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise TooLarge(TEXT_TOO_LARGE)
     try:
-        fields = from_json(body or b"{}")
+        fields = from_json(await read_body(request) or b"{}")
     except ValueError as error:
         raise Invalid(f"The body is not JSON ({error}); send a JSON object.") from None
     if not isinstance(fields, dict):

@@ -7,9 +7,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from services.gateway.context import Gateway
-from services.gateway.rest import MAX_BODY_BYTES
 from shared.contracts import OPERATIONS
 from shared.errors import NotFound, Problem
+from shared.http import MAX_BODY_BYTES
 
 Context = ServerRequestContext[Any, Any]
 

@@ -4,6 +4,7 @@ from services.router import (
     feed,
     hosts,
     inbox,
+    joining,
     launches,
     messages,
     metrics,
@@ -17,5 +18,10 @@ from shared.config import Config
 
 
 def create(config: Config) -> Router:
-    modules = (settings, queue, send, messages, inbox, expiry, agents, launches, hosts, outcomes, feed, metrics)
+    modules = (
+        *(settings, queue, send, messages, inbox, expiry, outcomes),
+        *(agents, launches),
+        *(hosts, joining),
+        *(feed, metrics),
+    )
     return Router(config, [module.topic for module in modules])

@@ -3,7 +3,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from services.router.courier import Courier
+from services.router.vetting import vetted
 from shared.config import Config
+from shared.contracts.base import Event
+from shared.database import Transaction
 from shared.service import Service
 from shared.topic import Topic
 from shared.waiting import Changes
@@ -21,3 +24,6 @@ class Router(Service):
         self.host_known = asyncio.Event()
         self.lifecycle: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Held, per agent id, while that agent is started, stopped, changed or forgotten."""
+
+    def vetted(self, tx: Transaction, host_id: str, event: Event) -> Event | None:
+        return vetted(tx, host_id, event)

@@ -142,7 +142,8 @@ async def recall_hosts(router: Router) -> None:
 
 @topic.consumes(terminal.HostStarted)
 def host_started(router: Router, tx: Transaction, event: terminal.HostStarted) -> None:
-    tx.put(Host, event.host_id, name=event.name, started_at=time.time())
+    if not tx.update(Host, event.host_id, name=event.name, started_at=time.time()):
+        tx.insert(Host, id=event.host_id, name=event.name, started_at=time.time(), joins=False)
     tx.after_commit(router.host_known.set)
     queue.repeat_offers(router, tx)
     # The two disagree only after a restore.

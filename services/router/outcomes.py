@@ -16,7 +16,7 @@ topic = Topic[Router]()
 @topic.consumes(Settled)
 def settled(router: Router, tx: Transaction, event: Settled) -> None:
     message = tx.first(BY_ID, id=event.message_id)
-    if not message or message.finished_at:
+    if not message or message.finished_at or message.agent_id != event.agent_id:
         return
     if event.outcome == "uncertain" and (message.outcome == "uncertain" or event.attempt < message.attempt):
         return  # The terminal repeats an outcome for each repeated offer.

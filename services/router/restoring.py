@@ -19,6 +19,15 @@ def hold_waiting_messages(tx: Transaction) -> int:
     return len(messages)
 
 
-def host_ids(tx: Transaction) -> list[str]:
-    """The one that started last comes first."""
-    return [host.id for host in tx.all(select(Host).order_by(col(Host.started_at).desc()))]
+def adopt_hosts(tx: Transaction, host_id: str) -> list[str]:
+    """Give this host the agents of the hub's last own one, and shut out those that joined, by name.
+
+    One of those may have been revoked since the backup.
+    """
+    hosts = tx.all(select(Host).order_by(col(Host.started_at).desc()))
+    own = [host.id for host in hosts if not host.joins]
+    if own and host_id not in own:
+        tx.execute(update(Host).where(col(Host.id) == own[0]).values(id=host_id))
+        tx.execute(update(Agent).where(col(Agent.host_id) == own[0]).values(host_id=host_id))
+    tx.execute(update(Host).values(serial=None, invite_id=None, invited_at=None))
+    return sorted(host.name for host in hosts if host.serial)

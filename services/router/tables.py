@@ -19,6 +19,10 @@ class Host(RouterTable, table=True):
     id: str = Field(primary_key=True)
     name: str
     started_at: float
+    joins: bool  # By an invite. The others hold the hub's own secrets.
+    serial: str | None  # Part of its password, so a new one ends the old.
+    invite_id: str | None
+    invited_at: float | None
 
 
 class Agent(RouterTable, table=True):

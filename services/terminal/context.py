@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 from services.terminal.places import Places
 from services.terminal.tmux.control import Control
+from shared import credentials
 from shared.config import Config
+from shared.errors import TryLater
 from shared.service import Service
 from shared.topic import Topic
 
@@ -17,12 +19,18 @@ class Terminal(Service):
 
     def __init__(self, config: Config, topics: Sequence[Topic["Terminal"]]) -> None:
         self.places = Places(config)
-        self.host_id = self.places.host_id()
+        credential = credentials.of_a_host(config)
+        self.host_id = credential.user if credential else self.places.host_id()
         super().__init__(config, topics, self.host_id)
         self.watchers: dict[str, Watcher] = {}
         """By launch id."""
         self.panes_changed = asyncio.Event()
         self._controls: dict[str, Control] = {}
+
+    async def check_health(self) -> None:
+        if self.config.joined and not self.bus.nats.is_connected:
+            raise TryLater("This host cannot reach its hub, or has been revoked; see `backline logs`.")
+        await super().check_health()
 
     def control(self, socket: str) -> Control:
         if socket not in self._controls:

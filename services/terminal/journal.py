@@ -43,14 +43,18 @@ def settle(
         return
     tx.update(Attempt, message_id, phase=outcome, text=None)
     event = Settled(
-        message_id=message_id, attempt=attempt.number, outcome=outcome, detail=detail, steps=steps, at=time.time()
-    )
+        agent_id=agent_id, message_id=message_id, attempt=attempt.number, outcome=outcome, detail=detail,
+        steps=steps, at=time.time(),
+    )  # fmt: skip
     terminal.outbox.add(tx, event)
 
 
 def repeat_outcome(terminal: Terminal, tx: Transaction, message_id: str, number: int) -> None:
     """For a router that has not heard it, or has lost it to a restore."""
-    outcome, detail = cast(Result, tx.get(Attempt, message_id).phase), "The paste journal says so."
-    if outcome in CLOSED:
-        event = Settled(message_id=message_id, attempt=number, outcome=outcome, detail=detail, steps=[], at=time.time())
+    attempt = tx.get(Attempt, message_id)
+    if attempt.phase in CLOSED:
+        event = Settled(
+            agent_id=attempt.agent_id, message_id=message_id, attempt=number, outcome=cast(Result, attempt.phase),
+            detail="The paste journal says so.", steps=[], at=time.time(),
+        )  # fmt: skip
         terminal.outbox.add(tx, event)

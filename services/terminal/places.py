@@ -33,11 +33,6 @@ class Places:
             write_private(path, new_id())
         return path.read_text().strip()
 
-    def become_one_of(self, host_ids: list[str]) -> None:
-        """After a restore into a new home, so that the backup's agents are this host's."""
-        if host_ids and self.host_id() not in host_ids:
-            write_private(self._root / "host-id", host_ids[0])
-
     def launch(self, launch_id: str) -> Path:
         return self.launches / launch_id
 

@@ -57,6 +57,8 @@ class Call:
 
     id: str = ""
     agent_id: str | None = None
+    host_id: str | None = None
+    """Set when it comes from a host with a credential of its own, which is not trusted as the hub."""
 
 
 RequestT = TypeVar("RequestT", bound=Request)
@@ -79,9 +81,9 @@ class Operation(Generic[RequestT, ReplyT]):
     """Travels on the service's ordered JetStream stream, not by request and reply."""
     timeout: float = 10
 
-    def subject(self, host: str | None = None) -> str:
+    def subject(self, address: str, sender: str) -> str:
         kind = "command" if self.durable else "query"
-        return f"{kind}.{self.service}.{host or 'any'}.{self.name}"
+        return f"{kind}.{self.service}.{address}.{sender}.{self.name}"
 
     def authorise(self, call: Call) -> None:
         if call.agent_id and self.callers != "agents":

@@ -20,6 +20,8 @@ class Posted(Model):
 
 class EventBatch(Request):
     source: str
+    turn: tuple[str, int]
+    """The sending process, and a count within it."""
     events: list[Posted]
 
 

@@ -67,10 +67,15 @@ class Released(Model):
     """False when the message has been pasted, or is being pasted."""
 
 
-class Launched(Event):
+class HostEvent(Event):
+    """What a host says of one of its agents. The router drops it if the agent is another host's."""
+
     consumer = "router"
-    launch_id: str
     agent_id: str
+
+
+class Launched(HostEvent):
+    launch_id: str
     tmux_socket: str
     pane: str
     token_digest: str
@@ -83,18 +88,14 @@ class HostStarted(Event):
     launches: list[Launched]
 
 
-class Observed(Event):
-    consumer = "router"
+class Observed(HostEvent):
     launch_id: str
-    agent_id: str
     status: Status
     at: float
 
 
-class Ended(Event):
-    consumer = "router"
+class Ended(HostEvent):
     launch_id: str
-    agent_id: str
     asked: bool
     detail: str
     at: float
@@ -103,8 +104,7 @@ class Ended(Event):
 Result = Literal["delivered", "shown", "uncertain", "failed"]
 
 
-class Settled(Event):
-    consumer = "router"
+class Settled(HostEvent):
     message_id: str
     attempt: int
     outcome: Result

@@ -23,6 +23,7 @@ def create_outbox() -> None:
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("data", sa.String, nullable=False),
+        sa.Column("host_id", sa.String),
         sa.Column("error", sa.String, nullable=False),
         sa.Column("at", sa.Float, nullable=False),
     )

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,9 @@ import yaml
 from backline.compose.volumes import StartupSecrets
 from shared import secrets
 from shared.config import SERVICES, Config
+from shared.credentials import Credential
 from shared.errors import Conflict
+from tests.support.hub import free_port
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -27,7 +30,9 @@ def test_every_service_has_a_container_that_is_checked_restarted_and_stored():
     for name, container in LASTING.items():
         assert container["healthcheck"]["test"] and container["restart"] == "unless-stopped"
         assert container["volumes"][0].startswith(f"{name}:")
-        assert all(port.startswith("127.0.0.1:") for port in container.get("ports", []))
+        assert all(
+            port.startswith(("127.0.0.1:", "${BACKLINE_NATS_BIND:-127.0.0.1}:")) for port in container.get("ports", [])
+        )
 
 
 def test_containers_share_only_read_only_secrets():
@@ -35,12 +40,13 @@ def test_containers_share_only_read_only_secrets():
     sources = [mount.partition(":")[0] for mount in mounts]
     shared = {mount for mount, source in zip(mounts, sources, strict=True) if sources.count(source) > 1}
     assert shared == {"bus-secrets:/run/backline/bus:ro", "database-secrets:/run/backline/database:ro"}
-    assert not any("database" in mount for mount in CONTAINERS["terminal"]["volumes"])
+    within_agents_reach = [mount for mount in CONTAINERS["terminal"]["volumes"] if "secrets" in mount]
+    assert within_agents_reach == ["host-secrets:/run/backline/host:ro"]
 
 
 @pytest.fixture
 def startup(tmp_path):
-    for volume in ("bus", "database"):
+    for volume in ("bus", "database", "host"):
         (tmp_path / volume).mkdir()
     return StartupSecrets(tmp_path)
 
@@ -68,22 +74,28 @@ def test_a_hub_in_postgres_stays_there_without_the_profile(startup, tmp_path):
     startup.set_up()
     assert handed_to(startup, "notify", tmp_path) == first
     assert first["BACKLINE_DATABASE_URL"].startswith("postgresql://backline:bl_")
-    assert set(handed_to(startup, "terminal", tmp_path)) == {secrets.NATS_TOKEN}
+    assert set(handed_to(startup, "terminal", tmp_path)) == {secrets.HOST_CREDENTIAL}
 
 
-def test_the_terminal_container_outlives_a_crash_of_its_service(hub_apart, startup, tmp_path):
-    hub, agent = hub_apart, hub_apart.agent()
-    hub.kill("terminal")
-    (tmp_path / "bus" / "token").write_text(hub.secret("nats", secrets.NATS_TOKEN))
-    port = (hub.home_of("nats") / "nats" / "port").read_text()
+def test_the_terminal_container_outlives_a_crash_of_its_service(new_hub, startup, tmp_path):
+    startup.set_up()
+    port, credential = free_port(), tmp_path / "host" / "credential"
+    nearby = replace(Credential.decode(credential.read_text()), urls=[f"tls://127.0.0.1:{port}"])
+    credential.write_text(nearby.encode())
+    hub, token = new_hub, (tmp_path / "bus" / "token").read_text()
+    hub.environment |= {"BACKLINE_NATS_BIND": "0.0.0.0", "BACKLINE_NATS_PORT": str(port)}
+    hub.start_part("hub", BACKLINE_NATS_TOKEN=token)
+    hub.start()
     script = (
         "import pathlib, sys; from backline.compose.entrypoint import *;"
         "run(Config(), volumes.StartupSecrets(pathlib.Path(sys.argv[1])), 'terminal')"
     )
-    variables = {"BACKLINE_HOME": str(hub.home_of("terminal")), "BACKLINE_NATS_URL": f"nats://127.0.0.1:{port}"}
+    variables = {"BACKLINE_HOME": str(hub.root / "container")}
     hub.processes["terminal"] = entrypoint = subprocess.Popen(
         [sys.executable, "-c", script, tmp_path], env=hub.environment | variables
     )
+    eventually(lambda: "compose" in hub.run("host", "list").stdout, within=60)
+    agent = hub.agent_by_command("app", "--host", "compose")
     agent.deliver("before")
     (service,) = psutil.Process(entrypoint.pid).children()
     os.kill(service.pid, signal.SIGKILL)

@@ -1,28 +1,23 @@
 import os
 import signal
-import subprocess
-from contextlib import ExitStack
 
-import httpx
 import pytest
 
-from backline.hub import programs
+from shared import secrets
 from tests.conftest import scratch_hub
 from tests.support.hub import free_port
 from tests.support.waiting import eventually
 
 
 def away(hub):
-    return {host["name"]: host["away"] for host in hub.json("host", "list")["items"]}
+    return {host["name"]: host["state"] == "away" for host in hub.json("host", "list")["items"]}
 
 
 @pytest.fixture
 def two_hosts(database):
     with scratch_hub(apart=True, database=database) as hub:
         hub.environment["BACKLINE_NAME"] = "desk"
-        hub.start()
-        hub.start_part("terminal", name="laptop", BACKLINE_NAME="laptop")
-        eventually(lambda: away(hub) == {"desk": False, "laptop": False})
+        hub.start().join("laptop")
         yield hub
 
 
@@ -78,33 +73,26 @@ def test_two_gateways_share_their_tokens(hub_on_postgres):
 
 def test_a_cluster_goes_on_without_any_one_node(new_hub):
     hub, ports, routes = new_hub, [free_port() for _ in range(3)], [free_port() for _ in range(3)]
+    hub.environment |= {"BACKLINE_NATS_TOKEN": secrets.new_token(), "BACKLINE_NATS_REPLICAS": "3"}
 
-    def node(number):
-        arguments = f"-a 127.0.0.1 -p {ports[number]} -n n{number} --auth made-up -js -sd {hub.root}/n{number}"
-        arguments += f" --cluster_name c --cluster nats://127.0.0.1:{routes[number]} --routes "
-        arguments += ",".join(f"nats://127.0.0.1:{route}" for route in routes)
-        process = subprocess.Popen([programs.find("nats-server"), *arguments.split()], stderr=subprocess.DEVNULL)
-        running.callback(process.wait)
-        running.callback(process.kill)
-        return process
+    def start_node(number):
+        name, cluster = f"node-{number}", ",".join(f"127.0.0.1:{route}" for route in routes)
+        own = {"BACKLINE_NATS_PORT": str(ports[number]), "BACKLINE_NATS_CLUSTER_PORT": str(routes[number])}
+        own |= {"BACKLINE_HOME": str(hub.root / name), "BACKLINE_NAME": name}
+        hub.start_part("nats", name=name, BACKLINE_NATS_CLUSTER=cluster, **own)
 
     def stored(text):
-        try:
-            return hub.api.post("/api/messages", json={"to": "app", "text": text, "key": text}).status_code == 200
-        except httpx.TransportError:
-            return False
+        return hub.api.post("/api/messages", json={"to": "app", "text": text, "key": text}).status_code == 200
 
-    with ExitStack() as running:
-        nodes = list(map(node, range(3)))
-        hub.environment["BACKLINE_NATS_URL"] = ",".join(f"nats://127.0.0.1:{port}" for port in ports)
-        hub.environment |= {"BACKLINE_NATS_TOKEN": "made-up", "BACKLINE_NATS_REPLICAS": "3"}
-        app, texts = hub.start().agent(), []
-        for number in range(3):
-            nodes[number].kill()
-            nodes[number].wait()
-            texts.append(f"without node {number}")
-            eventually(lambda: stored(texts[-1]), within=90)
-            nodes[number] = node(number)
-        app.until(waiting=0, within=90)
-        assert app.bodies() == texts
-        hub.kill(how=signal.SIGTERM)
+    for number in range(3):
+        start_node(number)
+    hub.environment["BACKLINE_NATS_URL"] = ",".join(f"tls://127.0.0.1:{port}" for port in ports)
+    addresses = [f"--address=127.0.0.1:{port}" for port in ports]
+    hub.start().join("laptop", hub.json("host", "add", "laptop", *addresses)["invite"])
+    app, texts = hub.agent_by_command("app", "--host", "laptop"), []
+    for number in range(3):
+        hub.kill(f"node-{number}")
+        texts.append(f"without node {number}")
+        eventually(lambda: stored(texts[-1]), within=90)
+        start_node(number)
+    eventually(lambda: app.bodies() == texts, within=90)

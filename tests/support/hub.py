@@ -80,15 +80,34 @@ class Hub:
         name = name or part
         environment = self.environment | {"BACKLINE_HOME": str(self.home_of(name))} | variables
         if part not in ("hub", "nats"):
-            environment["BACKLINE_NATS_URL"] = f"nats://127.0.0.1:{self.nats_port(part)}"
+            scheme = "tls" if "BACKLINE_NATS_BIND" in environment else "nats"
+            environment["BACKLINE_NATS_URL"] = f"{scheme}://127.0.0.1:{self.nats_port(part)}"
             environment["BACKLINE_NATS_TOKEN"] = self.secret("nats", "BACKLINE_NATS_TOKEN")
+        return self._up(name, [] if part == "hub" else ["--only", part], environment, fault)
+
+    def _up(self, name, options, environment, fault=None):
         command = [sys.executable, "-P", str(SUPPORT / "faults.py"), fault] if fault else [BACKLINE]
         with (self.root / f"{name}.log").open("a") as log:
             self.processes[name] = subprocess.Popen(
-                [*command, "up", *([] if part == "hub" else ["--only", part])],
+                [*command, "up", *options],
                 env=environment, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             )  # fmt: skip
         return self.processes[name]
+
+    def home_of_host(self, name):
+        return self.root / f"host-{name}"
+
+    def invite(self, name):
+        return self.json("host", "add", name, "--address", f"127.0.0.1:{self.nats_port(name)}")["invite"]
+
+    def join(self, name, invite=None):
+        """Add a host as a user would, and start it. Returns the variables of a shell there."""
+        there = {"BACKLINE_HOME": str(self.home_of_host(name)), "BACKLINE_PORT": str(free_port())}
+        self.run("host", "join", input=invite or self.invite(name), environment=there)
+        self._up(name, [], self.environment | there)
+        answering = {"name": name, "state": "answering"}.items()
+        eventually(lambda: any(answering <= host.items() for host in self.call("GET", "/api/hosts")["items"]), 60)
+        return there
 
     def nats_port(self, part):
         return int(eventually(lambda: self._read(self.home_of("nats") / "nats" / "port")))
@@ -114,8 +133,12 @@ class Hub:
         ending = [self.processes.pop(part) for part in parts or list(self.processes)]
         for process in ending:
             process.send_signal(how)
-        for process in ending:
-            process.wait(20)
+        try:
+            for process in ending:
+                process.wait(60)
+        finally:
+            for process in ending:
+                process.kill()
 
     def close(self):
         self.kill(how=signal.SIGTERM)

@@ -15,6 +15,10 @@ def upgrade() -> None:
         sa.Column("id", sa.String, primary_key=True),
         sa.Column("name", sa.String, nullable=False),
         sa.Column("started_at", sa.Float, nullable=False),
+        sa.Column("joins", sa.Boolean, nullable=False),
+        sa.Column("serial", sa.String),
+        sa.Column("invite_id", sa.String),
+        sa.Column("invited_at", sa.Float),
     )
     op.create_table(
         "agent",
