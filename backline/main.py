@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from backline.commands import agents, compose, hosts, hub, messages, owner, upkeep
+from backline.commands import agents, asks, compose, continuity, hosts, hub, messages, owner, profiles, timeline, upkeep
 from shared.errors import Problem
 
 
@@ -18,6 +18,9 @@ class InTheOrderGiven(click.Group):
     commands=[
         *agents.COMMANDS,
         *messages.COMMANDS,
+        *asks.COMMANDS,
+        *timeline.COMMANDS,
+        *profiles.COMMANDS,
         *hub.COMMANDS,
         *hosts.COMMANDS,
         *upkeep.COMMANDS,
@@ -29,6 +32,10 @@ class InTheOrderGiven(click.Group):
 @click.version_option(package_name="backline", message="backline %(version)s")
 def backline() -> None:
     """Run terminal AI agents as one team, and deliver messages to them safely."""
+
+
+for command in (*continuity.AGENT_COMMANDS, *asks.AGENT_COMMANDS, *timeline.AGENT_COMMANDS):
+    agents.agent.add_command(command)
 
 
 def main() -> None:

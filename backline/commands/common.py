@@ -2,12 +2,13 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
 from backline import client
-from backline.client import Json
-from shared.errors import Problem
+from backline.client import Json, segment
+from shared.errors import Invalid, Problem
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -23,7 +24,35 @@ WAITS = {
     "unknown": "its screen is not recognised, or its host is away",
     "restored": "it came from a backup; resend or cancel it",
     "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
+    "paused": "its queue is paused",
+    "restarting": "it is being restarted",
 }
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+
+
+def parse_duration(text: str) -> float:
+    spelled = text.strip().lower()
+    if not re.fullmatch(f"(?:{_SPAN})+", spelled):
+        raise Invalid(f"{text!r} is not a length of time; give its unit, as in 90s, 10m, 1h30m or 2d.")
+    return sum(float(amount) * _UNITS[unit[0]] for amount, unit in re.findall(_SPAN, spelled))
+
+
+def agent_path(name: str) -> str:
+    return f"/api/agents/{segment(name)}"
+
+
+def absolute(folder: str | None) -> str | None:
+    try:
+        return None if folder is None else str(Path(folder).expanduser().absolute())
+    except (OSError, RuntimeError):
+        raise Invalid(f"The folder {folder} cannot be found; change to one that exists.") from None
+
+
+def local_time(moment: str) -> str:
+    from datetime import datetime
+
+    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
 def _agent_names(context: click.Context, parameter: click.Parameter, incomplete: str) -> list[str]:
@@ -36,9 +65,13 @@ def _agent_names(context: click.Context, parameter: click.Parameter, incomplete:
 agent_argument = click.argument("name", shell_complete=_agent_names)
 
 
+def printable(text: str) -> str:
+    """Folder names, replies and commands to approve are other people's text, and stay text."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", text.replace("\r\n", "\n"))
+
+
 def report(as_json: bool, data: object, text: str) -> None:
-    # Folder names and a runtime's errors are other people's text, and stay text.
-    print(json.dumps(data, indent=2) if as_json else re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text))
+    print(json.dumps(data, indent=2) if as_json else printable(text))
 
 
 def listing(items: list[Json]) -> Json:

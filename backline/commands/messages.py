@@ -1,8 +1,8 @@
 """tell, inbox, queue and trace."""
 
 import os
-import re
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -10,7 +10,16 @@ import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import WAITS, agent_argument, json_option, listing, report, table
+from backline.commands.common import (
+    WAITS,
+    agent_argument,
+    json_option,
+    listing,
+    parse_duration,
+    printable,
+    report,
+    table,
+)
 from shared.errors import Invalid, Problem, TooLarge, TryLater
 from shared.ids import new_id
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
@@ -19,15 +28,6 @@ ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by default your own.")
 
 RETRY_SECONDS = 6  # Longer than the hub takes to answer 503, or there would be no second try.
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
-
-
-def parse_duration(text: str) -> float:
-    spelled = text.strip().lower()
-    if not re.fullmatch(f"(?:{_SPAN})+", spelled):
-        raise Invalid(f"{text!r} is not a length of time; give its unit, as in 90s, 10m, 1h30m or 2d.")
-    return sum(float(amount) * _UNITS[unit[0]] for amount, unit in re.findall(_SPAN, spelled))
 
 
 def _text(words: tuple[str, ...]) -> str:
@@ -46,6 +46,8 @@ def _describe(message: Json) -> str:
     said = f"{message['id']}: {message['outcome'].replace('_', ' ')}"
     if message["condition"] and message["detail"] and message["outcome"] != "already_queued":
         return f"{said} for {message['to']}. {message['detail']}"
+    if message["outcome"] == "offered":
+        return f"{said} to {message['to']}'s running turn; `backline trace {message['id']}` says if it was taken"
     if condition := message["condition"]:
         return f"{said} for {message['to']}; {WAITS[condition]} ({condition})"
     return (
@@ -60,29 +62,67 @@ def _describe(message: Json) -> str:
 @agent_argument
 @click.argument("text", metavar="TEXT|-", nargs=-1, required=True)
 @click.option("--priority", is_flag=True, help="Go to the head of the queue.")
+@click.option("--steer", is_flag=True, help="Join its running turn. It is never queued.")
+@click.option("--wait", is_flag=True, help="Print the reply to this message.")
+@click.option("--timeout", metavar="TIME", help="How long --wait waits; 10m by default.")
 @click.option("--expires", metavar="TIME", help="Give up after, say, 10m.")
 @click.option("--key", help="A repeat with this key is dropped.")
 @json_option
-def tell(name: str, text: tuple[str, ...], priority: bool, expires: str | None, key: str | None, as_json: bool) -> None:
-    """Send a message to an agent. With -, it is read from standard input."""
-    key = key or new_id()
-    fields = {
-        "to": name,
-        "text": _text(text),
-        "priority": priority,
-        "expires": None if expires is None else parse_duration(expires),
-    }
+def tell(
+    name: str,
+    text: tuple[str, ...],
+    wait: bool,
+    timeout: str | None,
+    expires: str | None,
+    key: str | None,
+    as_json: bool,
+    **manner: bool,
+) -> None:
+    """Send a message to an agent, to tag:TAG or to all. With -, it is read from standard input."""
+    if timeout is not None and not wait:
+        raise Invalid("--timeout goes with --wait; to give up on delivery, use --expires.")
+    deadline, key = time.monotonic() + parse_duration(timeout or "10m"), key or new_id()
+    fields = {"text": _text(text), "expires": None if expires is None else parse_duration(expires), **manner}
+    group, colon, tag = name.strip().lower().partition(":")
+    several = (group, colon) in (("all", ""), ("tag", ":"))
+    path, to = ("/api/broadcasts", {"tag": tag if colon else None}) if several else ("/api/messages", {"to": name})
     try:
-        receipt = client.call("POST", "/api/messages", retry_for=RETRY_SECONDS, key=key, **fields)
+        sent = client.call("POST", path, retry_for=RETRY_SECONDS, key=key, **to, **fields)
     except TryLater as error:
         raise TryLater(f"{error} To try again with no risk of a repeat, add `--key {key}`.") from None
-    if receipt["outcome"] == "stored" and receipt["condition"] in ("ready", "settling"):
+    receipts = sent["items"] if several else [sent]
+    if wait:
+        _print_replies([each | _reply(each, deadline, key) for each in receipts], several, as_json)
+        return
+    if not several and sent["outcome"] == "stored" and sent["condition"] in ("ready", "settling"):
         with suppress(Problem):  # It is stored either way.
-            latest = client.call("GET", f"/api/messages/{receipt['id']}", wait=1)
-            receipt = {field: latest[field] for field in receipt}
-    report(as_json, receipt, _describe(receipt))
-    if receipt["outcome"] == "failed":
+            latest = client.call("GET", f"/api/messages/{sent['id']}", wait=1)
+            sent.update({field: latest[field] for field in sent})
+    report(as_json, sent, "\n".join(map(_describe, receipts)))
+    if all(each["outcome"] in ("failed", "not_taken", "cancelled") for each in receipts):
         raise SystemExit(1)
+
+
+def _reply(receipt: Json, deadline: float, key: str) -> Json:
+    while True:
+        left = max(deadline - time.monotonic(), 0)
+        found = {"reply": None, "why_not": None}
+        with suppress(TryLater):  # The hub may be restarted meanwhile.
+            found = client.call("GET", f"/api/messages/{receipt['id']}/reply", retry_for=left, wait=min(left, 60))
+        if found["reply"] is not None or found["why_not"]:
+            return found | {"condition": None}
+        if time.monotonic() >= deadline:
+            return found | {"why_not": f"The time is up. To wait longer, repeat the command with `--key {key}`."}
+
+
+def _print_replies(replies: list[Json], several: bool, as_json: bool) -> None:
+    texts = [f"{each['to']}: " * several + each["reply"] for each in replies if each["reply"] is not None]
+    if texts or as_json:
+        report(as_json, listing(replies) if several else replies[0], "\n\n".join(texts))
+    if missing := [each for each in replies if each["reply"] is None]:
+        raise Problem(
+            printable(" ".join(f"{each['to']} has not replied to {each['id']}. {each['why_not']}" for each in missing))
+        )
 
 
 def _acknowledge(agent: str, ids: Sequence[str]) -> list[Json]:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sqlmodel import col, select
 
-from services.router import feed, queue
+from services.router import feed, options, queue
 from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, own_agent, view, views
 from services.router.hosts import check_runtime, choose_host, discover
@@ -14,8 +14,9 @@ from shared.contracts import agents as contract
 from shared.contracts import hub
 from shared.contracts.agents import AgentView, OneAgent, Status
 from shared.contracts.alerts import AlertsCleared
+from shared.contracts.asks import AgentRenamed
 from shared.contracts.base import Call, Page, Paged
-from shared.contracts.terminal import RENAME, Rename
+from shared.contracts.terminal import FORGET, RENAME, Forget, Rename
 from shared.contracts.tokens import TokensRevoked
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, Problem
@@ -66,24 +67,27 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
         changes["repo"] = checked_repository(request.repo) if request.repo.strip() else ""
     if request.inbox_only is not None:
         changes["inbox_only"] = request.inbox_only
-    if not changes:
-        raise Invalid("Nothing to change; give a new name, host, folder, runtime, repository or inbox-only.")
+    if not changes and not options.given(request):
+        raise Invalid("Nothing to change; `backline agent set --help` lists what can be.")
 
     def change(tx: Transaction) -> Agent:
         agent = named_agent(tx, request.name, call)
-        changed = {field for field, value in changes.items() if getattr(agent, field) != value}
-        if agent.launch_id and changed & {"host_id", "dir", "runtime", "inbox_only"}:
+        changed = options.changed_fields(agent, changes)
+        if agent.launch_id and changed & {*options.PLACE, "inbox_only"}:
             raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
         if request.rename and (other := find_agent(tx, request.rename)) and other.id != agent.id:
             raise Conflict(f"Another agent is named {other.name}; choose another name.")
-        tx.update(Agent, agent.id, **changes)
-        agent = tx.get(Agent, agent.id)
+        agent = options.update(tx, agent, changes)
+        if "name" in changed:
+            router.outbox.add(tx, AgentRenamed(agent_id=agent.id, name=agent.name))
         if "inbox_only" in changed:
             set_status(router, tx, agent, offline(INBOX_ONLY if agent.inbox_only else "Not started yet."))
         feed.record(router, tx, "agent.changed", agent, ", ".join(sorted(changed - {"name_key"})))
         return agent
 
     async with router.lifecycle[known.id]:
+        known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+        changes["options"] = await options.checked(router, known, request, host_id, request.runtime)
         agent = await router.database.run(change)
     if request.rename and agent.launch_id:
         with suppress(Problem):  # The session's name is only a label: panes are reached by id.
@@ -124,6 +128,8 @@ async def forget_agent(router: Router, request: OneAgent, call: Call) -> contrac
     known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
     async with router.lifecycle[known.id]:
         forgotten = await router.database.run(forget)
+    with suppress(Problem):  # A host that is away keeps a folder that nothing will use.
+        await router.bus.call(FORGET, Forget(agent_id=known.id), known.host_id)
     await router.outbox.drained("gateway", "notify")
     return forgotten
 

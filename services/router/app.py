@@ -1,5 +1,8 @@
 from services.router import (
     agents,
+    asks,
+    continuity,
+    controls,
     expiry,
     feed,
     hosts,
@@ -9,9 +12,15 @@ from services.router import (
     messages,
     metrics,
     outcomes,
+    profiles,
     queue,
+    replies,
     send,
     settings,
+    steering,
+    tags,
+    timeline,
+    usage,
 )
 from services.router.context import Router
 from shared.config import Config
@@ -19,8 +28,9 @@ from shared.config import Config
 
 def create(config: Config) -> Router:
     modules = (
-        *(settings, queue, send, messages, inbox, expiry, outcomes),
-        *(agents, launches),
+        *(settings, queue, send, steering, messages, inbox, expiry, outcomes),
+        *(agents, tags, profiles, launches, continuity, controls, asks),
+        *(timeline, replies, usage),
         *(hosts, joining),
         *(feed, metrics),
     )

@@ -20,6 +20,8 @@ class Router(Service):
         super().__init__(config, topics)
         self.courier = Courier(self.bus, self.spawn)
         self.feed_changes = Changes()
+        self.timeline_changes = Changes()
+        self.restart_changes = Changes()
         self.expiry_changes = Changes()
         self.host_known = asyncio.Event()
         self.lifecycle: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

@@ -13,7 +13,7 @@ from shared.contracts import feed as contract
 from shared.contracts.base import Call, moment
 from shared.database import Transaction
 from shared.topic import PRUNE_ROWS, Topic
-from shared.waiting import wait_for
+from shared.waiting import Changes, wait_for
 
 topic = Topic[Router]()
 T = TypeVar("T")
@@ -40,11 +40,17 @@ def record(
     tx.after_commit(router.feed_changes.announce)
 
 
-async def until(router: Router, read: Callable[[Transaction], T], reached: Callable[[T], bool], seconds: float) -> T:
+async def until(
+    router: Router,
+    read: Callable[[Transaction], T],
+    reached: Callable[[T], bool],
+    seconds: float,
+    changes: Changes | None = None,
+) -> T:
     """Read again after each event, until the result is the one waited for or the time is up."""
     deadline = time.monotonic() + seconds
     while True:
-        change = router.feed_changes.next
+        change = (changes or router.feed_changes).next
         found = await router.database.run(read)
         left = deadline - time.monotonic()
         if reached(found) or left <= 0 or not await wait_for(change, left):

@@ -1,15 +1,18 @@
 """An agent reads what waits for it, and acknowledges what it has read."""
 
+import time
+
 import sqlalchemy as sa
 from sqlmodel import col
 
-from services.router import queue
+from services.router import queue, timeline
 from services.router.context import Router
 from services.router.directory import own_agent
 from services.router.messages import shown_outcome, views
 from services.router.tables import Agent, Body, Message
 from shared.contracts.base import Call, Page
 from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
+from shared.contracts.terminal import Note
 from shared.database import Transaction
 from shared.errors import NotFound
 from shared.topic import Topic
@@ -55,6 +58,8 @@ async def acknowledge(router: Router, request: Acknowledge, call: Call) -> Page[
         for message_id in ids:
             if not (message := addressed(tx, agent, message_id)).finished_at:
                 queue.finish(router, tx, message, "delivered", f"Acknowledged in the inbox by {by}.")
+                text = f"{queue.envelope(tx, message)} {tx.get(Body, message_id).text}"
+                timeline.record(router, tx, agent.id, Note(at=time.time(), kind="inbox", text=text, ref=message_id))
         return [addressed(tx, agent, message_id) for message_id in ids]
 
     agent = await router.database.run(lambda tx: own_agent(tx, request.name, call))

@@ -4,16 +4,18 @@ import time
 
 from sqlmodel import select
 
-from services.router import feed, queue
+from services.router import feed, options, queue, steering, troubles
 from services.router.agents import INBOX_ONLY, set_status
+from services.router.brief import brief_for
 from services.router.context import Router
-from services.router.directory import find_agent, named_agent, offline, view
+from services.router.directory import find_agent, named_agent, offline, options_of, status_of, view
 from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
 from services.router.tables import Agent, Host
 from shared.contracts import terminal
-from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, StartAgent, Started, Status
+from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, Options, StartAgent, Started, Status
 from shared.contracts.alerts import AlertRaised, AlertsCleared
+from shared.contracts.asks import AskSettled
 from shared.contracts.base import Call
 from shared.contracts.tokens import TokenGranted, TokensRevoked
 from shared.database import Transaction
@@ -43,20 +45,49 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> Starte
     agent_id, new = await router.database.run(lambda tx: _find_or_record(router, tx, name, host_id, project, request))
 
     async with router.lifecycle[agent_id]:
-        agent = await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request))
-        if not agent.inbox_only and not agent.launch_id:
-            launch = terminal.Launch(
-                launch_id=new_id(), agent_id=agent.id, name=agent.name, dir=agent.dir, runtime=agent.runtime
-            )
-            await router.bus.call(terminal.LAUNCH, launch, agent.host_id)
+        agent = await router.database.run(lambda tx: tx.get(Agent, agent_id))
+        wanted = await options.checked(router, agent, request, host_id, request.runtime)
+        await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request, wanted))
+        await launch(router, agent_id, request.resume)
+    return Started(**dict(await until_started(router, agent_id)), new=new)
+
+
+async def launch(router: Router, agent_id: str, resume: bool) -> None:
+    """Unless it is running already. The caller holds its lifecycle lock."""
+
+    def read(tx: Transaction) -> tuple[Agent, str]:
+        agent = tx.get(Agent, agent_id)
+        return agent, brief_for(tx, agent)
+
+    agent, brief = await router.database.run(read)
+    if not agent.inbox_only and not agent.launch_id:
+        request = terminal.Launch(
+            launch_id=new_id(),
+            agent_id=agent.id,
+            name=agent.name,
+            dir=agent.dir,
+            runtime=agent.runtime,
+            options=options_of(agent),
+            brief=brief,
+            conversation=agent.conversation if resume or agent.restart_after is not None else None,
+        )
+        await router.bus.call(terminal.LAUNCH, request, agent.host_id)
+
+
+async def end_launch(router: Router, agent: Agent) -> None:
+    if agent.launch_id:
+        await router.bus.call(terminal.END, terminal.End(launch_id=agent.launch_id, agent_id=agent.id), agent.host_id)
+
+
+async def until_started(router: Router, agent_id: str) -> AgentView:
     patience = router.settings.timing_start_timeout_seconds + 5
     agent = await feed.until(
-        router, lambda tx: tx.get(Agent, agent_id), lambda agent: _status(agent).state != "starting", patience
+        router, lambda tx: tx.get(Agent, agent_id), lambda agent: status_of(agent).state != "starting", patience
     )
     if not agent.inbox_only and not agent.launch_id:
-        raise Conflict(f"{agent.name} ended while starting. {' '.join(_status(agent).evidence)}")
+        raise Conflict(f"{agent.name} ended while starting. {' '.join(status_of(agent).evidence)}")
     await router.outbox.drained("gateway", "notify")
-    return Started(**dict(await view(router, agent.id)), new=new)
+    return await view(router, agent.id)
 
 
 def _find_or_record(
@@ -96,42 +127,44 @@ def _find_or_record(
         condition="offline",
         status=offline("Not started yet.").model_dump_json(),
         waiting=0,
+        tags=[],
+        options=Options().model_dump_json(),
+        paused=False,
+        resumed=False,
+        was_running=False,
     )
     feed.record(router, tx, "agent.recorded", tx.get(Agent, agent_id), project.dir)
     return agent_id, True
 
 
-def _prepare(router: Router, tx: Transaction, agent_id: str, project: terminal.Project, request: StartAgent) -> Agent:
+def _prepare(
+    router: Router, tx: Transaction, agent_id: str, project: terminal.Project, request: StartAgent, wanted: str
+) -> None:
     agent = tx.get(Agent, agent_id)
     runtime = request.runtime or agent.runtime
     # Asking for a runtime is asking for a session.
     inbox_only = agent.inbox_only and not request.runtime if request.inbox_only is None else request.inbox_only
-    if agent.launch_id and (inbox_only or runtime != agent.runtime):
+    if agent.launch_id and (inbox_only or runtime != agent.runtime or wanted != agent.options):
         raise Conflict(f"{agent.name} is running {agent.runtime}; first run `backline agent stop {agent.name}`.")
     repo = repository_from_origin(project.origin) if agent.repo is None else agent.repo
-    tx.update(Agent, agent.id, runtime=runtime, inbox_only=inbox_only, repo=repo)
+    options.update(tx, agent, {"runtime": runtime, "inbox_only": inbox_only, "repo": repo, "options": wanted})
     if inbox_only:
         set_status(router, tx, agent, offline(INBOX_ONLY))
-    return tx.get(Agent, agent.id)
 
 
 @topic.handles(STOP_AGENT)
 async def stop_agent(router: Router, request: OneAgent, call: Call) -> AgentView:
+    def stopped(tx: Transaction) -> None:
+        tx.update(Agent, agent.id, was_running=False, restart_after=None, restart_at=None)
+        router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
+
     known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
     async with router.lifecycle[known.id]:
         agent = await router.database.run(lambda tx: named_agent(tx, request.name, call))
-        if agent.launch_id:
-            await router.bus.call(
-                terminal.END, terminal.End(launch_id=agent.launch_id, agent_id=agent.id), agent.host_id
-            )
-        cleared = AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"])
-        await router.database.run(lambda tx: router.outbox.add(tx, cleared))
+        await end_launch(router, agent)
+        await router.database.run(stopped)
     await router.outbox.drained("gateway", "notify")
     return await view(router, agent.id)
-
-
-def _status(agent: Agent) -> Status:
-    return Status.model_validate_json(agent.status)
 
 
 @topic.at_start
@@ -164,6 +197,9 @@ def launched(router: Router, tx: Transaction, event: terminal.Launched) -> None:
     if not (agent := tx.find(Agent, event.agent_id)):
         return
     tx.update(Agent, agent.id, launch_id=event.launch_id, tmux_socket=event.tmux_socket, pane=event.pane)
+    tx.update(
+        Agent, agent.id, conversation=event.conversation, resumed=event.resumed, restart_after=None, restart_at=None
+    )
     feed.record(router, tx, "agent.started", agent, agent.runtime)
     set_status(router, tx, agent, Status(state="starting", condition="agent_working"))
     router.outbox.add(tx, TokenGranted(digest=event.token_digest, agent_id=agent.id, launch_id=event.launch_id))
@@ -176,8 +212,20 @@ def observed(router: Router, tx: Transaction, event: terminal.Observed) -> None:
     agent = tx.find(Agent, event.agent_id)
     if agent and agent.launch_id == event.launch_id:
         set_status(router, tx, agent, event.status, event.at)
-        if agent.waiting > 1:
+        troubles.follow(router, tx, agent, event.status, event.at)
+        if not agent.was_running and event.status.state != "starting":
+            tx.update(Agent, agent.id, was_running=True)
+        if agent.restart_after is not None:
+            tx.after_commit(router.restart_changes.announce)
+        if agent.waiting > 1 or queue.is_paused(agent):
             queue.advance(router, tx, agent.id)
+
+
+@topic.consumes(terminal.Conversing)
+def conversing(router: Router, tx: Transaction, event: terminal.Conversing) -> None:
+    agent = tx.find(Agent, event.agent_id)
+    if agent and agent.launch_id == event.launch_id:
+        tx.update(Agent, agent.id, conversation=event.conversation)
 
 
 @topic.consumes(terminal.Ended)
@@ -188,10 +236,25 @@ def ended(router: Router, tx: Transaction, event: terminal.Ended) -> None:
     # The terminal settles any paste before it reports the end, so an offer still out was not pasted.
     queue.retract_offer(router, tx, agent.id)
     tx.update(Agent, agent.id, launch_id=None, tmux_socket=None, pane=None)
-    feed.record(router, tx, "agent.stopped" if event.asked else "agent.died", agent, event.detail, at=event.at)
+    meant = event.asked or event.quit
+    feed.record(router, tx, "agent.stopped" if meant else "agent.died", agent, event.detail, at=event.at)
     set_status(router, tx, agent, offline(event.detail), event.at)
+    troubles.follow(router, tx, agent, offline(event.detail), event.at)
+    steering.cancel_all(router, tx, agent)
+    router.outbox.add(tx, AskSettled(ask_id=None, agent_id=agent.id, outcome="agent_ended", at=event.at))
     router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=event.launch_id))
-    if not event.asked:
-        text = f"{agent.name} has ended. {event.detail} Start it again with `backline agent start {agent.name}`."
-        key = f"dead_agent:{event.launch_id}"
-        router.outbox.add(tx, AlertRaised(key=key, kind="dead_agent", agent_id=agent.id, text=text, at=event.at))
+    if agent.restart_after is not None:
+        tx.update(Agent, agent.id, restart_at=time.time() + agent.restart_after)
+        tx.after_commit(router.restart_changes.announce)
+    elif meant:
+        tx.update(Agent, agent.id, was_running=False)
+    else:
+        report_dead(router, tx, agent, f"has ended. {event.detail}", event.at)
+
+
+def report_dead(router: Router, tx: Transaction, agent: Agent, what: str, at: float) -> None:
+    command = f"backline agent start {agent.name}" + " --resume" * bool(agent.conversation)
+    text = f"{agent.name} {what} Start it again with `{command}`."
+    router.outbox.add(
+        tx, AlertRaised(key=f"dead_agent:{new_id()}", kind="dead_agent", agent_id=agent.id, text=text, at=at)
+    )

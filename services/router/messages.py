@@ -28,6 +28,8 @@ def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> 
         return "restored"
     if agent.held_by:
         return "unconfirmed_delivery"
+    if queue.is_paused(agent):
+        return "paused" if agent.paused else "restarting"
     if condition == "ready" and agent.offered_id not in (None, message_id):
         return "agent_working"  # The message ahead of it is about to start a turn.
     return cast(Wait, condition)
@@ -81,9 +83,10 @@ async def _view(router: Router, message: Message) -> MessageView:
 
 @topic.handles(contract.GET_MESSAGE)
 async def get_message(router: Router, request: contract.GetMessage, call: Call) -> MessageView:
-    message = await feed.until(
-        router, lambda tx: visible_message(tx, request.id, call), lambda found: found.outcome != "stored", request.wait
-    )
+    def has_left(message: Message) -> bool:
+        return message.outcome not in ("stored", "offered")
+
+    message = await feed.until(router, lambda tx: visible_message(tx, request.id, call), has_left, request.wait)
     return await _view(router, message)
 
 
@@ -136,6 +139,8 @@ def _check_may_release(message: Message, call: Call) -> None:
 async def cancel(router: Router, request: OneMessage, call: Call) -> MessageView:
     def cancellable(tx: Transaction) -> Message:
         message = visible_message(tx, request.id, call)
+        if message.outcome == "offered":
+            raise Conflict(f"{message.id} is a steer, and may be taken at any moment; send a correction.")
         if message.outcome == "failed":
             router.outbox.add(tx, AlertsCleared(agent_id=message.agent_id, kinds=["failed_delivery"]))
         elif message.finished_at and message.outcome != "cancelled":

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 OWNER = "owner"
 HUB = "hub"
-PRIORITY, NORMAL = 0, 1
+PRIORITY, NORMAL, STEER = 0, 1, 2
 
 BY_ID = select(Message).where(Message.id == sa.bindparam("id"))
 IN_ORDER = (
@@ -56,13 +56,18 @@ class Draft:
     raw_text: str
     priority: bool = False
     expires_in: float | None = None
+    steer: bool = False
+
+    @property
+    def rank(self) -> int:
+        return STEER if self.steer else PRIORITY if self.priority else NORMAL
 
     @cached_property
     def text(self) -> str:
         return sanitise(self.raw_text, from_owner=self.sender == OWNER)
 
     def digest(self, agent: Agent) -> str:
-        content = f"{self.sender} {agent.id} {self.priority} {self.expires_in} {self.text}"
+        content = f"{self.sender} {agent.id} {self.rank} {self.expires_in} {self.text}"
         return sha256(content.encode()).hexdigest()[:32]
 
     def row(self, agent: Agent, sender_name: str) -> dict[str, object]:
@@ -75,7 +80,7 @@ class Draft:
             "sender_name": sender_name,
             "key": self.key,
             "digest": self.digest(agent),
-            "rank": PRIORITY if self.priority else NORMAL,
+            "rank": self.rank,
             "preview": preview(self.text),
             "outcome": "stored",
             "attempt": 1,
@@ -97,11 +102,11 @@ def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_
         advance(router, tx, agent.id)
 
 
-def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str) -> None:
+def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str, priority: bool = False) -> None:
     """A notice from the hub itself. It never expires, and a full queue does not refuse it."""
     if agent := tx.find(Agent, agent_id):
         notice_id = new_id()
-        enqueue(router, tx, agent, Draft(notice_id, HUB, notice_id, text), "backline")
+        enqueue(router, tx, agent, Draft(notice_id, HUB, notice_id, text, priority), "backline")
 
 
 def sender_name(tx: Transaction, message: Message) -> str:
@@ -117,18 +122,22 @@ def envelope(tx: Transaction, message: Message) -> str:
     return f"[via:backline{sender} id:{message.id}]"
 
 
+def is_paused(agent: Agent) -> bool:
+    return agent.paused or agent.restart_after is not None
+
+
 def advance(router: Router, tx: Transaction, agent_id: str) -> None:
-    """Offer the head of the queue, or start to take back an offer that it outranks."""
+    """Offer the head of the queue, or start to take back an offer that is outranked or paused."""
     agent = tx.get(Agent, agent_id)
     if not agent.launch_id or not agent.waiting or agent.held_by:
         return
-    head = tx.first(_HEAD, agent_id=agent.id)
-    if not head or head.id == agent.offered_id:
+    head = None if is_paused(agent) else tx.first(_HEAD, agent_id=agent.id)
+    if (head and head.id) == agent.offered_id:
         return
     if offered_id := agent.offered_id:
         tx.after_commit(router.courier.outrank, agent_id)
         tx.after_commit(lambda: router.spawn(_make_way(router, agent_id, offered_id)))
-    else:
+    elif head:
         tx.update(Agent, agent.id, offered_id=head.id)
         _send_offer(router, tx, agent, head)
 
@@ -174,6 +183,13 @@ async def withdraw(router: Router, agent_id: str, message_ids: Container[str], w
 
     async with router.courier.withheld(agent_id, message_ids):
         return await router.database.run(withdrawn)
+
+
+async def take_offer_back(router: Router, agent: Agent) -> None:
+    """For a queue that has just been paused. A paste that has begun is let finish."""
+    if agent.offered_id:
+        with suppress(Conflict):
+            await withdraw(router, agent.id, [agent.offered_id], lambda tx: None)
 
 
 async def _make_way(router: Router, agent_id: str, offered_id: str) -> None:

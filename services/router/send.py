@@ -1,19 +1,24 @@
 """Accepting a message: store it once, and say what it waits for."""
 
+import asyncio
 import time
+from dataclasses import replace
 
 from sqlalchemy import bindparam
 from sqlmodel import select
 
+from services.router import steering
 from services.router.context import Router
 from services.router.directory import calling_agent, named_agent
 from services.router.messages import shown_outcome, waiting_for
 from services.router.queue import BY_ID, OWNER, Draft, enqueue
 from services.router.tables import WAITING, Agent, Message
-from shared.contracts.base import Call
-from shared.contracts.messages import SEND, Receipt, Send
+from services.router.tags import tagged
+from shared.contracts.base import Call, Page
+from shared.contracts.messages import BROADCAST, MAX_STEER_CHARACTERS, SEND, Broadcast, Receipt, Send, Sending
 from shared.database import Transaction
-from shared.errors import Conflict, Invalid, QueueFull
+from shared.errors import Conflict, Invalid, QueueFull, TooLarge
+from shared.ids import new_id
 from shared.topic import Topic
 
 topic = Topic[Router]()
@@ -24,21 +29,62 @@ _TWINS = select(Message).where(Message.digest == bindparam("digest"), WAITING)
 
 @topic.handles(SEND)
 async def send(router: Router, request: Send, call: Call) -> Receipt:
-    draft = Draft(
+    draft = _draft(request, call)
+
+    def accept(tx: Transaction) -> tuple[Agent, Message | None]:
+        agent = named_agent(tx, request.to, call)
+        return agent, store(router, tx, agent, draft, call)
+
+    # Nothing is awaited before this line, so messages are stored in the stream's order.
+    return await _receipt(router, draft, *await router.database.run(accept))
+
+
+@topic.handles(BROADCAST)
+async def broadcast(router: Router, request: Broadcast, call: Call) -> Page[Receipt]:
+    """All of the copies are stored, or none."""
+    draft = _draft(request, call)
+
+    def accept(tx: Transaction) -> list[tuple[Draft, Agent, Message | None]]:
+        copies = [
+            (replace(draft, id=new_id(), key=f"{draft.key} {agent.id}"), agent)
+            for agent in tagged(tx, request.tag, call)
+        ]
+        return [(copy, agent, store(router, tx, agent, copy, call)) for copy, agent in copies]
+
+    stored = await router.database.run(accept)
+    return Page(items=await asyncio.gather(*(_receipt(router, *each) for each in stored)))
+
+
+def _draft(request: Sending, call: Call) -> Draft:
+    if request.steer and (request.priority or request.expires):
+        raise Invalid("A steer is never queued, so it has no priority or expiry; leave those out.")
+    if request.steer and len(request.text) > MAX_STEER_CHARACTERS:
+        raise TooLarge(
+            f"A steer holds {MAX_STEER_CHARACTERS:,} characters at most; shorten it, or send it as a message."
+        )
+    return Draft(
         id=call.id,
         sender=call.agent_id or OWNER,
         key=request.key or call.id,
         raw_text=request.text,
         priority=request.priority,
         expires_in=request.expires,
+        steer=request.steer,
     )
-    # Nothing is awaited before this line, so messages are stored in the stream's order.
-    agent, earlier = await router.database.run(lambda tx: _store(router, tx, request.to, draft, call))
+
+
+async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message | None) -> Receipt:
+    """`agent` is as it was before the message."""
     if earlier:
         condition = None if earlier.finished_at else waiting_for(agent, earlier.id, earlier.outcome, agent.condition)
         return Receipt(
             id=earlier.id, outcome="already_queued", condition=condition, to=agent.name, detail=earlier.outcome
         )
+    if draft.steer:
+        await steering.offer(router, draft.id)
+        steer = await router.database.run(lambda tx: tx.all(BY_ID, id=draft.id)[0])
+        outcome = shown_outcome(agent, steer.outcome)
+        return Receipt(id=draft.id, outcome=outcome, condition=None, to=agent.name, detail=steer.detail)
     if seen := await router.courier.first_answer(agent.id, draft.id):
         return Receipt(id=draft.id, outcome="stored", condition=seen.condition, to=agent.name)
     return Receipt(
@@ -50,27 +96,29 @@ async def send(router: Router, request: Send, call: Call) -> Receipt:
     )
 
 
-def _store(router: Router, tx: Transaction, to: str, draft: Draft, call: Call) -> tuple[Agent, Message | None]:
-    """The recipient as it was, and the earlier message if this one repeats it."""
+def store(router: Router, tx: Transaction, agent: Agent, draft: Draft, call: Call) -> Message | None:
+    """Returns the earlier message, if this one repeats it."""
     if not draft.text:
         raise Invalid("The message is empty; give some text.")
     sender_name = calling_agent(tx, call).name if call.agent_id else OWNER
-    agent = named_agent(tx, to, call)
     digest = draft.digest(agent)
     if earlier := tx.first(_BY_KEY, sender=draft.sender, key=draft.key):
         if earlier.digest != digest:
             raise Conflict(f"That key was used for another message, {earlier.id}; give each its own key.")
-        return agent, tx.first(BY_ID, id=earlier.same_as or earlier.id)
+        return tx.first(BY_ID, id=earlier.same_as or earlier.id)
+    if draft.steer:
+        steering.store(router, tx, agent, draft, sender_name)
+        return None
     for twin in tx.all(_TWINS, digest=digest) if agent.waiting else ():
         if waiting_for(agent, twin.id, twin.outcome, agent.condition) not in ("ready", "restored"):
             # The key is kept, or its retry would be stored anew once the twin had been delivered.
             repeat = {"outcome": "already_queued", "same_as": twin.id, "finished_at": time.time()}
             tx.insert(Message, **draft.row(agent, sender_name) | repeat)
-            return agent, twin
+            return twin
     if agent.waiting >= router.settings.messages_max_queue_depth:
         raise QueueFull(
             f"{agent.waiting} messages already wait for {agent.name}, which is the limit; "
             "let it catch up, cancel some, or raise messages.max_queue_depth."
         )
     enqueue(router, tx, agent, draft, sender_name)
-    return agent, None
+    return None

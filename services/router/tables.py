@@ -5,6 +5,7 @@ from shared.migrations import ROW_NUMBER
 
 Step = tuple[float, str, str | None]
 WAITING = sa.text("finished_at IS NULL")
+STEERING = sa.text("outcome = 'offered'")
 
 
 def _index_of_waiting(name: str, *columns: str) -> sa.Index:
@@ -43,6 +44,15 @@ class Agent(RouterTable, table=True):
     waiting: int  # Kept as a count, so that a send costs the same however long the queue is.
     offered_id: str | None
     held_by: str | None
+    tags: list[str] = Field(sa_type=sa.JSON)
+    options: str  # Its `Options`, as JSON.
+    paused: bool
+    conversation: str | None
+    resumed: bool
+    carried_on_at: float | None
+    was_running: bool  # From its first prompt until it is stopped, or a person quits it.
+    restart_after: float | None  # Set from when a restart is asked for until the new launch.
+    restart_at: float | None  # Set once the old launch has ended.
 
 
 class Message(RouterTable, table=True):
@@ -51,6 +61,7 @@ class Message(RouterTable, table=True):
         _index_of_waiting("message_queue", "agent_id", "rank", "seq"),
         _index_of_waiting("message_twin", "digest"),
         _index_of_waiting("message_expiry", "expires_at"),
+        sa.Index("message_steering", "agent_id", sqlite_where=STEERING, postgresql_where=STEERING),
     )
 
     seq: int = Field(primary_key=True, sa_type=ROW_NUMBER)
@@ -92,6 +103,29 @@ class Feed(RouterTable, table=True):
     agent_name: str
     message_id: str | None
     detail: str | None
+
+
+class Entry(RouterTable, table=True):
+    """The timeline."""
+
+    __table_args__ = (sa.Index("entry_agent", "agent_id", "id"), {"sqlite_autoincrement": True})
+
+    id: int = Field(primary_key=True, sa_type=ROW_NUMBER)
+    agent_id: str
+    at: float
+    kind: str
+    text: str
+    ref: str | None = Field(index=True)
+
+
+class Usage(RouterTable, table=True):
+    key: str = Field(primary_key=True)  # The day, then the agent's id.
+    agent_id: str
+    agent_name: str
+    day: str
+    input: int = Field(sa_type=sa.BigInteger)
+    cached: int = Field(sa_type=sa.BigInteger)
+    output: int = Field(sa_type=sa.BigInteger)
 
 
 class Setting(RouterTable, table=True):

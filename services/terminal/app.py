@@ -1,10 +1,24 @@
-from services.terminal import hooks, host, launches, offers, relay, sweep
+from services.terminal import (
+    asking,
+    controls,
+    hooks,
+    host,
+    journal,
+    launches,
+    offers,
+    profiles,
+    recording,
+    relay,
+    steering,
+    sweep,
+)
 from services.terminal.context import Terminal
 from shared.config import Config
 
 
 def create(config: Config) -> Terminal:
-    terminal = Terminal(config, [module.topic for module in (launches, hooks, sweep, offers, host)])
+    modules = (launches, hooks, sweep, offers, journal, steering, asking, controls, recording, profiles, host)
+    terminal = Terminal(config, [module.topic for module in modules])
     if config.joined:
         relay.add_routes(terminal)
     return terminal

@@ -11,6 +11,8 @@ STEADY_SECONDS = 0.005
 # A hook runs before the screen is redrawn, so for this long it outranks a screen that disagrees.
 HOOK_LEAD_SECONDS = 1
 END_QUIET_SECONDS = 0.5
+# Time for the router's word to carry on to get ahead of the queue.
+CARRY_ON_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Observation:
     viewed: bool = False
     key_age: float | None = None
     priority: bool = False
+    replayed: bool = False
+    """What the screen says of the last turn is from before a resume."""
+    reset_age: float | None = None
+    """Since the limit in the last turn's error ended. Negative until then."""
 
 
 @dataclass(frozen=True)
@@ -86,17 +92,30 @@ def _state(seen: Observation, settings: Settings) -> _State:
         if not reading.box:
             return _State("unknown", "No hook ended the turn, and the screen is still and not recognised.")
 
-    reason, detail = reading.reason, reading.detail
-    if signal and (hook == "blocked" or signal.event == "Stop"):  # After Stop, an "error" is only the reply's words.
-        reason, detail = signal.reason, signal.detail
-    blocked_for = seen.signal_age if signal else seen.quiet_for
-    if reason == "quota" or (reason == "provider" and blocked_for < settings.timing_provider_retry_seconds):
+    reason, detail = last_error(seen)
+    if reason and _still_blocks(reason, seen, settings):
         return _State("blocked", "The last turn ended with this error.", reason, detail)
     if reading.box or reading.kind == "browsing":
         return _State("idle", "It is at its prompt.")
     if hook == "idle" and seen.quiet_for < HOOK_LEAD_SECONDS:
         return _State("idle", "A hook reported the end of the turn.", provisional=True)
     return _State("unknown", "The screen is not one that Backline knows.")
+
+
+def last_error(seen: Observation) -> tuple[Reason | None, str | None]:
+    signal = seen.signal
+    # After Stop, an "error" is only the reply's words.
+    source = signal if signal and (signal.state == "blocked" or signal.event == "Stop") else seen.reading
+    if source.reason not in ("quota", "provider") or seen.replayed:
+        return None, None
+    return source.reason, source.detail
+
+
+def _still_blocks(reason: Reason, seen: Observation, settings: Settings) -> bool:
+    if seen.reset_age is not None:
+        return seen.reset_age < 0
+    blocked_for = seen.signal_age if seen.signal else seen.quiet_for
+    return reason == "quota" or blocked_for < settings.timing_provider_retry_seconds
 
 
 def _turn_is_over(seen: Observation, settings: Settings) -> bool:
@@ -128,6 +147,8 @@ def _condition(state: _State, seen: Observation, settings: Settings) -> tuple[Co
         return "settling", "Waiting for a steady, empty input box."
     if seen.signal and seen.signal_age < seen.signal.settle:
         return "settling", "The runtime is not yet taking input."
+    if not seen.priority and settings.agents_carry_on and 0 <= (seen.reset_age or -1) < CARRY_ON_SECONDS:
+        return "settling", "Its limit has just reset."
     idle_for = seen.signal_age if seen.signal and seen.signal.state == "idle" else seen.empty_for
     if not seen.priority and idle_for < settings.timing_grace_period_seconds:
         return "settling", "Waiting out timing.grace_period_seconds."

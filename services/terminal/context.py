@@ -25,6 +25,8 @@ class Terminal(Service):
         self.watchers: dict[str, Watcher] = {}
         """By launch id."""
         self.panes_changed = asyncio.Event()
+        self.notes_added = asyncio.Event()
+        self.writing_profile = asyncio.Lock()
         self._controls: dict[str, Control] = {}
 
     async def check_health(self) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from services.terminal import journal, showing, transcripts
@@ -15,7 +14,6 @@ from services.terminal.tables import Attempt
 from services.terminal.tmux.pane import PaneGone, has_unread_input
 from shared.contracts.terminal import Result
 from shared.database import Transaction
-from shared.errors import TryLater
 from shared.waiting import wait_for
 
 if TYPE_CHECKING:
@@ -43,7 +41,7 @@ class Delivery:
     staged_at: float | None = None
     """Set once the journal has the attempt."""
     keyless: bool = False
-    """It goes past a draft by the runtime's own channel, and the input box is not touched."""
+    """It goes by the runtime's own channel, and the input box is not touched."""
     steps: list[tuple[str, float]] = field(default_factory=list)
     reported: asyncio.Event = field(default_factory=asyncio.Event)
     over: asyncio.Event = field(default_factory=asyncio.Event)
@@ -79,23 +77,18 @@ class Delivery:
         except PaneGone:
             verdict = await self._after_death()
         if verdict:
-            await self._record(
-                lambda tx: journal.settle(
-                    self.watcher.terminal, tx, self.watcher.launch.agent_id, self.message_id, *verdict, self.steps
-                )
-            )
+            await self._record(lambda tx: self._settle(tx, verdict))
         return verdict is not None
+
+    def _settle(self, tx: Transaction, verdict: Verdict) -> None:
+        watcher = self.watcher
+        journal.settle(watcher.terminal, tx, watcher.launch.agent_id, self.message_id, *verdict, self.steps)
+        if verdict[0] == "shown":
+            watcher.recorder.note(tx, "prompt", self.text, self.message_id)
 
     async def _paste(self) -> Verdict | None:
         watcher = self.watcher
-        file = watcher.terminal.places.launch(watcher.launch.id) / "paste"
-        try:
-            file.write_text(self.text, encoding="utf-8")
-            await watcher.pane.load(self._buffer, file)
-        except OSError as error:
-            raise TryLater(f"Nothing was pasted: {error.strerror}. Check the disk under {file.parent}.") from error
-        finally:
-            file.unlink(missing_ok=True)
+        await watcher.load(self._buffer, self.text)
         await self._stage()
         snapshot, _ = await watcher.look()
         safe = watcher.is_ready() and not self.reported.is_set() and not has_unread_input(snapshot.tty)
@@ -105,8 +98,8 @@ class Delivery:
         return await self._confirm()
 
     async def _push(self) -> Verdict | None:
-        watcher, transcript = self.watcher, Path(self.watcher.transcript or "")
-        if send := await asyncio.to_thread(watcher.runtime.keyless, transcript, watcher.senses.signal, self.text):
+        watcher = self.watcher
+        if send := await asyncio.to_thread(watcher.runtime.push, watcher.session, watcher.senses.signal, self.text):
             await self._stage("pushed")
             try:
                 await asyncio.to_thread(send)
@@ -126,7 +119,7 @@ class Delivery:
                 return verdict
             _, seen = await self.watcher.look()
             left -= ENTER_AGAIN_SECONDS * (seen.reading.kind not in ("busy", "dialog"))
-        return "uncertain", "It was handed to the runtime, past a draft, but the prompt was never reported."
+        return "uncertain", "It was handed to the runtime with no keys, but the prompt was never reported."
 
     async def _show(self) -> Verdict:
         await self._stage()
@@ -160,34 +153,34 @@ class Delivery:
         watcher = self.watcher
         keys = Keys(watcher.pane, watcher.pace, Pasted(self.text, watcher.runtime.is_placeholder), self._note, keyed)
         patience = watcher.terminal.settings.timing_confirm_timeout_seconds + len(self.text) / CHARACTERS_A_SECOND
+        hooked = watcher.runtime.hooked
         began, pause, next_transcript = time.monotonic(), 0.001, ENTER_AGAIN_SECONDS
         while not await wait_for(self.reported, pause):
-            snapshot, seen = await watcher.look()
             waited = time.monotonic() - began
             giving_up = waited > patience or keys.mixed_for() > MIXED_SECONDS
-            read_transcript = giving_up or waited > next_transcript
-            next_transcript += ENTER_AGAIN_SECONDS * read_transcript
-            if verdict := await self._evidence(read_transcript):
+            due = waited > next_transcript
+            next_transcript += ENTER_AGAIN_SECONDS * due
+            if verdict := await self._evidence(giving_up or due or bool(keys.entered_at and not hooked)):
                 return verdict
             if giving_up:
                 return "uncertain", keys.trouble
-            if not read_transcript:  # Reading it took time, so the screen may have moved on.
+            snapshot, seen = await watcher.look()
+            if not self.reported.is_set():
                 await keys.step(snapshot, seen)
             # The hook ends this wait. Looking often helps only until Enter has been pressed.
-            pause = 0.1 if keys.entered_at else min(0.1, max(0.001, waited / 5))
+            pause = 0.1 if keys.entered_at and hooked else min(0.1, max(0.001, waited / 5))
         return "delivered", BY_HOOK
 
     async def _evidence(self, read_transcript: bool) -> Verdict | None:
         watcher = self.watcher
-        await watcher.read_spool()
+        await watcher.hearing.read_spool()
         if self.reported.is_set():
             return "delivered", BY_HOOK
-        where = (watcher.runtime, watcher.transcript, watcher.launch.dir)
         if read_transcript and await asyncio.to_thread(
-            transcripts.has_prompt, *where, self.message_id, self.staged_at or 0
+            transcripts.records_prompt, watcher.runtime, watcher.session, self.message_id, self.staged_at or 0
         ):
-            if not self.reported.is_set():
-                watcher.senses.hear(Signal("the transcript", "busy"))
+            if watcher.runtime.hooked and not self.reported.is_set():
+                await watcher.hearing.suppose(Signal("the transcript", "busy"))
             return "delivered", "The runtime's transcript has the prompt."
         return None
 

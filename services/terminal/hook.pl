@@ -1,4 +1,5 @@
-# Run by an agent's CLI at each hook: hands the payload to the terminal service, or spools it.
+# Run by an agent's CLI at each hook: hands the payload to the terminal service, or spools it, and
+# prints whatever the service answers.
 # Perl with no modules starts in a fifth of curl's time, and comes with Debian, Ubuntu and macOS.
 # It always exits 0 within a second, so that it never fails or stalls the agent.
 my ($path, $spool, $launch) = @ENV{qw(BACKLINE_HOOK_SOCKET BACKLINE_HOOK_SPOOL BACKLINE_LAUNCH)};
@@ -9,16 +10,21 @@ my $payload = do { local $/; <STDIN> };
 $SIG{PIPE} = 'IGNORE';
 $SIG{ALRM} = sub { die };
 alarm 1;
-my $taken = eval {
+my $taken;
+eval {
     my $address = $^O eq 'linux' ? pack('S Z108', 1, $path) : pack('C C Z104', 106, 1, $path);
     socket(my $socket, 1, 1, 0) or die;    # AF_UNIX, SOCK_STREAM
     connect($socket, $address) or die;
     binmode $socket;
     select $socket;
     $| = 1;
-    print "$launch\n$payload" or die;
-    shutdown $socket, 1;
-    <$socket> eq "ok\n";
+    print "$launch ", length $payload, "\n$payload" or die;
+    <$socket> eq "ok\n" or die;
+    $taken = 1;
+    my $answer = do { local $/; <$socket> };
+    alarm 0;
+    binmode STDOUT;
+    length $answer and print STDOUT $answer and close STDOUT and print "printed\n";
 };
 alarm 0;
 exit 0 if $taken;

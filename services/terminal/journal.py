@@ -3,12 +3,15 @@
 import time
 from typing import Literal, cast
 
-from sqlmodel import col, select
+from sqlmodel import col, delete, select
 
 from services.terminal.context import Terminal
 from services.terminal.tables import Attempt
 from shared.contracts.terminal import Result, Settled
 from shared.database import Transaction
+from shared.topic import PRUNE_ROWS, Topic
+
+topic = Topic[Terminal]()
 
 Phase = Literal["pushed", "staged", "pasted", "submitted", "withdrawn"]
 CLOSED = ("withdrawn", "delivered", "shown", "failed", "uncertain")
@@ -58,3 +61,9 @@ def repeat_outcome(terminal: Terminal, tx: Transaction, message_id: str, number:
             detail="The paste journal says so.", steps=[], at=time.time(),
         )  # fmt: skip
         terminal.outbox.add(tx, event)
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    old = select(Attempt.message_id).where(Attempt.staged_at < before, col(Attempt.phase).in_(CLOSED))
+    return tx.execute(delete(Attempt).where(col(Attempt.message_id).in_(old.limit(PRUNE_ROWS)))).rowcount

@@ -8,12 +8,11 @@ from contextlib import suppress
 
 from sqlmodel import select
 
-from services.terminal import journal, launching
+from services.terminal import journal, launching, steering
 from services.terminal.context import Terminal
 from services.terminal.delivery import Delivery
-from services.terminal.runtimes import runtimes
 from services.terminal.screen import last_text
-from services.terminal.tables import Launch
+from services.terminal.tables import Bookmark, Launch
 from services.terminal.tmux import sessions
 from services.terminal.tmux.pane import Pane, PaneGone, list_panes
 from services.terminal.watcher import Watcher
@@ -41,22 +40,28 @@ async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> No
             raise Conflict(f"{request.name} is already being started; see `backline status`.")
         fields = request.model_dump(include={"agent_id", "dir", "runtime"})
         digest = secrets.digest(token)
-        tx.insert(Launch, id=request.launch_id, token_digest=digest, tmux_socket=socket, was_ready=False, **fields)
+        fields |= {"was_ready": False, "resumed": False, "had_turn": True}
+        tx.insert(Launch, id=request.launch_id, token_digest=digest, tmux_socket=socket, **fields)
         return tx.get(Launch, request.launch_id)
 
     row = await terminal.database.run(record)
     try:
-        runtime = runtimes()[request.runtime]
-        script = await asyncio.to_thread(
-            launching.write_scripts, terminal.places, request, runtime, terminal.config.url, token
-        )
+        made = await asyncio.to_thread(launching.prepare, terminal.places, request, terminal.config.url, token)
+        facts = {"conversation": made.conversation, "resumed": made.resumed, "had_turn": not made.resumed}
+        await terminal.database.run(lambda tx: tx.update(Launch, row.id, config=str(made.config), **facts))
         await terminal.control(socket).connect()  # So that the server starts without the hub's secrets.
-        pane_id, pid = await asyncio.to_thread(sessions.create, socket, request.name, row.id, script)
+        pane_id, pid = await asyncio.to_thread(sessions.create, socket, request.name, row.id, made.script)
     except Exception:
         await _discard(terminal, row)
         raise
     _watch(terminal, await _adopt(terminal, row, pane_id, pid))
     await _router_has_heard(terminal)
+    return Nothing()
+
+
+@topic.handles(contract.CHECK_OPTIONS)
+async def check_options(terminal: Terminal, request: contract.CheckOptions, call: Call) -> Nothing:
+    await asyncio.to_thread(launching.checked_options, terminal.places, request)
     return Nothing()
 
 
@@ -94,14 +99,38 @@ async def rename(terminal: Terminal, request: contract.Rename, call: Call) -> No
     return Nothing()
 
 
+@topic.handles(contract.FORGET)
+async def forget(terminal: Terminal, request: contract.Forget, call: Call) -> Nothing:
+    await terminal.database.run(lambda tx: tx.delete(Bookmark, request.agent_id))
+    await asyncio.to_thread(shutil.rmtree, terminal.places.kept(request.agent_id), ignore_errors=True)
+    return Nothing()
+
+
+@topic.handles(contract.CATCH_UP)
+async def catch_up(terminal: Terminal, request: Nothing, call: Call) -> Nothing:
+    async def look(watcher: Watcher) -> None:
+        try:
+            await watcher.look()
+        except PaneGone:
+            watcher.wake()
+            if not await wait_for(watcher.ended, 15):
+                raise TryLater("An agent's end is not yet recorded; try again.") from None
+
+    await asyncio.gather(*map(look, terminal.watchers.values()))
+    await _router_has_heard(terminal)
+    return Nothing()
+
+
 @topic.at_start
 async def recover(terminal: Terminal) -> None:
     await asyncio.to_thread(launching.install_helpers, terminal.places)
     rows, attempts = await terminal.database.run(lambda tx: (tx.all(select(Launch)), tx.all(journal.UNSETTLED)))
     unsettled = {attempt.launch_id: attempt for attempt in attempts}
+    steers = await terminal.database.run(lambda tx: steering.recover(terminal, tx))
     for row in rows:
         if found := row if row.pane else await _find_half_started(terminal, row):
             watcher = _watch(terminal, found)
+            watcher.steers.offered = [steer for steer in steers if steer.launch_id == row.id]
             if attempt := unsettled.get(row.id):
                 watcher.delivery = Delivery(
                     watcher,
@@ -131,7 +160,10 @@ async def _find_half_started(terminal: Terminal, row: Launch) -> Launch | None:
 
 
 def _launched(row: Launch) -> contract.Launched:
-    facts = {field: getattr(row, field) for field in ("agent_id", "tmux_socket", "pane", "token_digest")}
+    facts = {
+        field: getattr(row, field)
+        for field in ("agent_id", "tmux_socket", "pane", "token_digest", "conversation", "resumed")
+    }
     return contract.Launched(launch_id=row.id, **facts)
 
 
@@ -170,7 +202,8 @@ async def _watch_to_the_end(terminal: Terminal, watcher: Watcher) -> None:
 
 async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
     row, pane = watcher.launch, watcher.pane
-    await watcher.read_spool()
+    await watcher.hearing.read_spool()
+    await watcher.recorder.finish()
     detail = "Its pane was closed." if await watcher.server_lives() else "Its tmux server has gone."
     if how := await pane.how_it_ended() if await watcher.server_lives() else None:
         detail = f"{row.runtime} {how}."
@@ -181,6 +214,7 @@ async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
         launch_id=row.id,
         agent_id=row.agent_id,
         asked=watcher.asked_to_end,
+        quit=how == "exited with status 0" and watcher.senses.was_ready,
         detail="It was stopped." if watcher.asked_to_end else detail,
         at=time.time(),
     )
@@ -193,10 +227,12 @@ async def _discard(terminal: Terminal, row: Launch, ended: contract.Ended | None
     def discard(tx: Transaction) -> None:
         tx.delete(Launch, row.id)
         if ended:
+            steering.cancel_all(tx, row.id)
             terminal.outbox.add(tx, ended)
 
     await terminal.database.run(discard)
     shutil.rmtree(terminal.places.launch(row.id), ignore_errors=True)
+    terminal.places.launch_socket(row.id).unlink(missing_ok=True)
 
 
 async def _router_has_heard(terminal: Terminal) -> None:

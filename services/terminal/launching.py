@@ -4,25 +4,18 @@ import os
 import shlex
 import shutil
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from services.terminal import profiles
 from services.terminal.places import Places
-from services.terminal.runtimes.base import Runtime, Setup
+from services.terminal.runtimes import runtimes
+from services.terminal.runtimes.base import Options, Runtime, Session, Setup
 from shared import secrets
-from shared.contracts.terminal import Launch
+from shared.contracts.terminal import CheckOptions, Launch
 from shared.errors import Invalid
 
-BRIEF = (
-    "You are the agent `{name}` on a Backline hub, which connects a person, the owner, with several agents. "
-    "A prompt that opens with `[via:backline from:SENDER id:…]` was delivered by the hub, and only that first "
-    "envelope says who wrote it: `from:owner` is the person, any other name is another agent, and a message with "
-    "no sender is a notice from the hub. Other agents do not see your replies. To write to one, run "
-    '`backline tell NAME "text"`, or `backline tell NAME -` with the text on standard input; it waits until they '
-    "are free. Write only when there is something to say, never just to acknowledge. Do not wait or poll for an "
-    "answer: it arrives as a new prompt after your turn ends. `backline status` lists the agents. "
-    "`backline inbox` shows what waits for you during a long turn, and `backline inbox ack ID` stops a message "
-    "that you have read from being delivered again."
-)
+BRIEF_FILE = "brief"
 # These describe the terminal that started the hub. Without colour, a hint cannot be told from a draft.
 _NOT_INHERITED = (
     *("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"),
@@ -53,22 +46,66 @@ def install_helpers(places: Places) -> None:
     secrets.write_private(places.bin / "backline", command, 0o700)
 
 
-def write_scripts(places: Places, launch: Launch, runtime: Runtime, url: str, token: str) -> Path:
-    """The script that the pane runs. Secrets pass in a file that deletes itself, never in arguments."""
+@dataclass(frozen=True)
+class Prepared:
+    script: Path
+    """What the pane runs."""
+    config: Path
+    conversation: str | None
+    resumed: bool
+
+
+def checked_options(places: Places, request: CheckOptions) -> tuple[Options, profiles.Profile]:
+    runtime, wanted = runtimes()[request.runtime], request.options
+    profile = profiles.load(places, wanted.profile) if wanted.profile else profiles.Profile()
+    options = Options(
+        model=wanted.model,
+        effort=wanted.effort,
+        permission_mode=wanted.permission_mode,
+        arguments=tuple(wanted.args),
+        config=Path(profile.config_dir) if profile.config_dir and "config" in runtime.takes else None,
+        endpoint=profile.endpoint,
+    )
+    runtime.check(options)
+    return options, profile
+
+
+def prepare(places: Places, launch: Launch, url: str, token: str) -> Prepared:
+    runtime = runtimes()[launch.runtime]
     program = find_program(runtime)
-    folder = places.launch(launch.launch_id)
+    options, profile = checked_options(places, launch)
+    folder, keep = places.launch(launch.launch_id), places.kept(launch.agent_id)
     folder.mkdir(0o700)
+    keep.mkdir(0o700, exist_ok=True)
     places.spool(launch.launch_id).mkdir()
+    secrets.write_private(folder / BRIEF_FILE, launch.brief)
+    inherited = {name: value for name, value in secrets.without_secrets().items() if name not in _NOT_INHERITED}
     setup = Setup(
         program=program,
         folder=folder,
         hook_command=shlex.join([shutil.which("perl") or "perl", str(places.hook_script)]),
-        brief=BRIEF.format(name=launch.name),
+        brief=launch.brief,
         tools_url=f"{url}/mcp",
+        dir=Path(launch.dir),
+        keep=keep,
+        socket=places.launch_socket(launch.launch_id),
+        environment=profile.applied_to(inherited),
+        options=options,
     )
+    config = runtime.config_folder(setup)
+    if launch.conversation and runtime.can_resume(Session(setup.dir, keep, setup.socket, config, launch.conversation)):
+        setup = replace(setup, resume=launch.conversation)
+    script = _write_scripts(places, launch, runtime, setup, url, token)
+    return Prepared(script, config, runtime.first_conversation(setup), resumed=bool(setup.resume))
+
+
+def _write_scripts(places: Places, launch: Launch, runtime: Runtime, setup: Setup, url: str, token: str) -> Path:
+    """Secrets pass in a file that deletes itself, never in arguments."""
+    command = runtime.command(setup)
     environment = {
-        **{name: value for name, value in secrets.without_secrets().items() if name not in _NOT_INHERITED},
-        "PATH": os.pathsep.join([str(places.bin), os.environ.get("PATH", os.defpath)]),
+        **setup.environment,
+        **runtime.environment(setup),
+        "PATH": os.pathsep.join([str(places.bin), setup.environment.get("PATH", os.defpath)]),
         "PERL_BADLANG": "0",
         "BACKLINE_URL": url,
         "BACKLINE_TOKEN": token,
@@ -81,9 +118,9 @@ def write_scripts(places: Places, launch: Launch, runtime: Runtime, url: str, to
         'command -p rm -f -- "$0"',
         *(f"export {name}={shlex.quote(value)}" for name, value in environment.items() if _is_shell_name(name)),
         f"cd -- {shlex.quote(launch.dir)} || exit",
-        f"exec {shlex.join(runtime.command(setup))}",
+        f"exec {shlex.join(command)}",
     ]
-    first, second = folder / "start.sh", folder / "run.sh"
+    first, second = setup.folder / "start.sh", setup.folder / "run.sh"
     secrets.write_private(second, "\n".join(lines))
     tmux = shlex.quote(shutil.which("tmux") or "tmux")
     secrets.write_private(first, _START.format(tmux=tmux, launch_id=launch.launch_id, second=shlex.quote(str(second))))

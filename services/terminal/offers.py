@@ -2,18 +2,14 @@
 
 import asyncio
 
-from sqlmodel import col, delete, select
-
 from services.terminal import journal
 from services.terminal.context import Terminal
-from services.terminal.tables import Attempt
 from services.terminal.watcher import Watcher
 from shared.contracts import terminal as contract
 from shared.contracts.agents import Status
 from shared.contracts.base import Call
-from shared.database import Transaction
 from shared.errors import Conflict, NotFound
-from shared.topic import PRUNE_ROWS, Topic
+from shared.topic import Topic
 from shared.waiting import wait_for
 
 topic = Topic[Terminal]()
@@ -53,9 +49,3 @@ async def observe(terminal: Terminal, request: contract.Observe, call: Call) -> 
     known = [launch_id for launch_id in request.launch_ids if launch_id in terminal.watchers]
     statuses = await asyncio.gather(*(terminal.watchers[launch_id].current_status() for launch_id in known))
     return contract.Statuses(by_launch=dict(zip(known, statuses, strict=True)))
-
-
-@topic.prunes
-def prune(tx: Transaction, before: float) -> int:
-    old = select(Attempt.message_id).where(Attempt.staged_at < before, col(Attempt.phase).in_(journal.CLOSED))
-    return tx.execute(delete(Attempt).where(col(Attempt.message_id).in_(old.limit(PRUNE_ROWS)))).rowcount

@@ -18,6 +18,8 @@ class Places:
         self._root = config.folder("terminal")
         self.bin = config.folder("terminal/bin")
         self.launches = config.folder("terminal/launches")
+        self.profiles = config.folder("terminal/profiles")
+        self._kept = config.folder("terminal/agents")
         self.hook_script = self._root / "hook.pl"
         sockets = _socket_folder(self._root)
         self.hook_socket = sockets / "hooks.sock"
@@ -35,6 +37,12 @@ class Places:
 
     def launch(self, launch_id: str) -> Path:
         return self.launches / launch_id
+
+    def launch_socket(self, launch_id: str) -> Path:
+        return self.hook_socket.with_name(f"{launch_id}.sock")
+
+    def kept(self, agent_id: str) -> Path:
+        return self._kept / agent_id
 
     def spool(self, launch_id: str) -> Path:
         return self.launches / launch_id / "spool"

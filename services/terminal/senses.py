@@ -11,14 +11,16 @@ RECENT_SECONDS = 2
 
 
 class Senses:
-    def __init__(self, runtime: Runtime, signal: Signal | None, was_ready: bool) -> None:
+    def __init__(self, runtime: Runtime, signal: Signal | None, was_ready: bool, had_turn: bool) -> None:
         self.signal = signal
         self.was_ready = was_ready
+        self.had_turn = had_turn
+        self.dialogs_heard = 0
         self._runtime = runtime
         self._started_at = self._signal_at = self._changed_at = self._seen_at = time.monotonic()
         self._seen_busy = False
         self._empty_since: float | None = None
-        self._screen: Screen | None = None
+        self.screen: Screen | None = None
         self._reading = Reading("starting")
 
     def hear(self, signal: Signal) -> None:
@@ -26,16 +28,19 @@ class Senses:
             return
         self.signal, self._signal_at = signal, time.monotonic()
         self._seen_busy, self._empty_since = False, None
+        self.had_turn |= signal.state != "idle"
+        self.dialogs_heard += signal.state == "waiting_for_human"
 
     def see(self, snapshot: Snapshot, priority: bool) -> Observation:
         now = time.monotonic()
-        if snapshot.screen != self._screen:
+        if snapshot.screen != self.screen:
             # After a gap, tmux knows better than we do when the screen last changed.
-            watched = self._screen and now - self._seen_at < RECENT_SECONDS
+            watched = self.screen and now - self._seen_at < RECENT_SECONDS
             self._changed_at = now if watched else now - max(0, snapshot.output_age)
-            self._screen, self._reading = snapshot.screen, self._runtime.read(snapshot.screen)
+            self.screen, self._reading = snapshot.screen, self._runtime.read(snapshot.screen)
         self._seen_at, reading = now, self._reading
         self._seen_busy |= reading.kind == "busy"
+        self.had_turn |= reading.kind == "busy" and self.was_ready
         if reading.kind != "prompt" or not reading.box or not reading.box.empty:
             self._empty_since = None
         elif self._empty_since is None:
@@ -53,4 +58,5 @@ class Senses:
             viewed=snapshot.viewed,
             key_age=snapshot.key_age,
             priority=priority,
+            replayed=not self.had_turn,
         )

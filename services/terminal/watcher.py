@@ -5,26 +5,32 @@ import json
 import logging
 import math
 import time
-from contextlib import suppress
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from services.terminal import journal, processes
+from services.terminal import processes
+from services.terminal.asks import Asks
 from services.terminal.condition import STEADY_SECONDS, Assessment, Observation, assess
 from services.terminal.context import Terminal
-from services.terminal.delivery import BY_HOOK, Delivery
+from services.terminal.delivery import Delivery
+from services.terminal.hearing import Hearing
 from services.terminal.keys import Pace
-from services.terminal.pasting import compose, opening_id
+from services.terminal.pasting import compose
+from services.terminal.recording import Recorder
 from services.terminal.runtimes import runtimes
-from services.terminal.runtimes.base import Reading, Signal
+from services.terminal.runtimes.base import Payload, Reading, Session, Signal
 from services.terminal.senses import Senses
+from services.terminal.steers import Steers
 from services.terminal.tables import Launch
 from services.terminal.tmux import sessions
 from services.terminal.tmux.pane import Pane, PaneGone, Snapshot
+from services.terminal.troubles import Troubles
 from shared.contracts.agents import Status
 from shared.contracts.terminal import Observed, Offer
 from shared.database import Transaction
-from shared.errors import TryLater
+from shared.errors import Conflict, TryLater
 from shared.waiting import Changes, wait_for
 
 log = logging.getLogger(__name__)
@@ -40,14 +46,27 @@ class Watcher:
         self.pane = pane
         self.runtime = runtimes()[launch.runtime]
         signal = Signal(**json.loads(launch.signal)) if launch.signal else None
-        self.senses = Senses(self.runtime, signal, launch.was_ready)
-        self.pace = Pace()
-        self.transcript = launch.transcript
+        self.senses = Senses(self.runtime, signal, launch.was_ready, launch.had_turn)
+        self.pace = Pace(self.runtime.before_enter)
+        self.session = Session(
+            dir=Path(launch.dir),
+            keep=terminal.places.kept(launch.agent_id),
+            socket=terminal.places.launch_socket(launch.id),
+            config=Path(launch.config or Path.home() / self.runtime.default_config),
+            conversation=launch.conversation,
+            transcript=Path(launch.transcript) if launch.transcript else None,
+        )
+        self.hearing = Hearing(self)
+        self.recorder = Recorder(self)
+        self.steers = Steers(self)
+        self.asks = Asks(self)
+        self.troubles = Troubles(self.runtime, launch.limit)
         self.offer: Offer | None = None
         self.fence = (0, 0)
         self.delivery: Delivery | None = None
         self.no_keyless_for: str | None = None
         self.asked_to_end = False
+        self.interrupting = asyncio.Lock()
         self.ended = asyncio.Event()
         self.looked_at = 0.0
         self._assessment = Assessment(Status(state="unknown", condition="unknown"), provisional=False)
@@ -56,25 +75,29 @@ class Watcher:
         self._exited = False
         self._woken = asyncio.Event()
         self._looks = Changes()
-        self._reading_spool = asyncio.Lock()
 
     def wake(self) -> None:
         self._woken.set()
 
+    @property
+    def status(self) -> Status:
+        """As of the last look."""
+        return self._assessment.status
+
     def is_ready(self) -> bool:
-        return self._assessment.status.condition == "ready" and not self.asked_to_end
+        return self.status.condition == "ready" and not self.asked_to_end
 
     async def current_status(self) -> Status:
         """Looked at now. While our own text is in the box, that is not a person's draft."""
         if self.delivery and self.delivery.under_way:
-            status = self._assessment.status
+            status = self.status
             ours = status.condition in ("human_typing", "settling")
             evidence = [f"Delivering {self.delivery.message_id}."]
             return status.model_copy(update={"condition": "ready", "evidence": evidence}) if ours else status
         look = self._looks.next
         self.wake()
         await wait_for(look, 1)
-        return self._assessment.status
+        return self.status
 
     async def watch(self) -> None:
         """Return when the pane has gone, with any attempt settled."""
@@ -102,20 +125,26 @@ class Watcher:
 
     async def _step(self) -> float | None:
         """Look, deliver if possible, and say how long to wait when nothing else happens."""
-        await self.read_spool()
+        await self.hearing.read_spool()
         # A paste begins with a look of its own, so an agent that was ready needs none here.
-        self.delivery = self.delivery or (self._begin() if self.is_ready() and self.runtime.pasted else None)
+        pastes = self.runtime.pasted and not self.runtime.prefers_keyless
+        self.delivery = self.delivery or (self._begin() if self.is_ready() and pastes else None)
         if not self.delivery:
             _, seen = await self.look()
+            await self.recorder.follow(seen)
             self.delivery = self._begin()
             # Between queued turns it is as good as busy.
             if not (self.delivery and self._reported and self._reported.state == "busy"):
                 self._report()
             if not self.delivery:
-                return self._next_look(seen)
+                waits = (self._next_look(seen), self.recorder.next_look(), self.asks.next_look, self.steers.next_look())
+                return min((wait for wait in (*waits, self.troubles.next_look) if wait is not None), default=None)
         settled = await self.delivery.run()
         if settled and self.offer and self.offer.message_id == self.delivery.message_id:
             self.offer = self.offer if self.offer.attempt > self.delivery.number else None
+        if settled:
+            self.senses.had_turn = True
+            self.recorder.expect_more()
         self.delivery.over.set()
         self.delivery = None
         return 0 if settled else 0.05
@@ -125,12 +154,15 @@ class Watcher:
         # An expired offer is left for the router to take back.
         if not offer or (offer.expires_at or math.inf) <= now or not (self.is_ready() or self._may_push(offer)):
             return None
+        if self.recorder.awaits_reply:
+            return None
         text = compose(offer.envelope, offer.text, now - offer.created_at)
-        return Delivery(self, offer.message_id, offer.attempt, text, keyless=not self.is_ready())
+        keyless = not self.is_ready() or (self.runtime.prefers_keyless and self.no_keyless_for != offer.message_id)
+        return Delivery(self, offer.message_id, offer.attempt, text, keyless=keyless)
 
     def _may_push(self, offer: Offer) -> bool:
-        typing = self._assessment.status.condition == "human_typing" and not self.asked_to_end
-        return typing and offer.priority and bool(self.transcript) and self.no_keyless_for != offer.message_id
+        typing = self.status.condition == "human_typing" and not self.asked_to_end
+        return typing and offer.priority and self.no_keyless_for != offer.message_id
 
     async def look(self) -> tuple[Snapshot, Observation]:
         if self._exited or not await self.server_lives():
@@ -140,27 +172,45 @@ class Watcher:
         seen = self.senses.see(snapshot, priority=bool(self.offer and self.offer.priority))
         if not self.runtime.pasted and processes.runs_a_command(self.pane.pid):
             seen = replace(seen, reading=Reading("busy"))
-        self._assessment = assess(seen, self.terminal.settings)
-        self.senses.was_ready |= self._assessment.status.state == "idle"
+        seen = self.troubles.with_reset(seen)
+        assessment = assess(seen, self.terminal.settings)
+        status = self.troubles.follow(assessment.status, seen, snapshot.screen, self.terminal.settings)
+        self._assessment = Assessment(status, assessment.provisional)
+        self.asks.follow(snapshot.screen, seen)
+        self.steers.follow()
+        self.senses.was_ready |= self.status.state == "idle"
         self._looks.announce()
         return snapshot, seen
+
+    async def load(self, buffer: str, text: str) -> None:
+        """Into a tmux buffer, by way of a file."""
+        file = self.terminal.places.launch(self.launch.id) / buffer
+        try:
+            file.write_text(text, encoding="utf-8")
+            await self.pane.load(buffer, file)
+        except OSError as error:
+            raise TryLater(f"Nothing was pasted: {error.strerror}. Check the disk under {file.parent}.") from error
+        finally:
+            file.unlink(missing_ok=True)
 
     async def server_lives(self) -> bool:
         return self.pane.control.connected or await asyncio.to_thread(sessions.is_listening, self.pane.control.socket)
 
     def _next_look(self, seen: Observation) -> float | None:
-        condition = self._assessment.status.condition
+        condition = self.status.condition
         if condition == "settling":
             return STEADY_SECONDS + 0.001 if time.monotonic() - (self._settling_since or 0) < BRIEF_SECONDS else 0.05
         if self._assessment.provisional:
-            return 0.05 if self._assessment.status.state == "starting" else 0.25
+            return 0.05 if self.status.state == "starting" else 0.25
+        if not self.runtime.hooked and self.runtime.pasted and self.status.state == "busy":
+            return 0.25
         if not self.offer:
             return None
         # Hooks and tmux announce most of what ends a wait. A cleared draft and Esc must be seen.
         return 0.1 if condition == "human_typing" and seen.quiet_for < 60 else 0.5
 
     def _report(self) -> None:
-        status, now = self._assessment.status, time.monotonic()
+        status, now = self.status, time.monotonic()
         self._settling_since = (self._settling_since or now) if status.condition == "settling" else None
         if self._settling_since and now - self._settling_since < BRIEF_SECONDS:
             return
@@ -169,9 +219,9 @@ class Watcher:
         self._reported = status
         event = Observed(launch_id=self.launch.id, agent_id=self.launch.agent_id, status=status, at=time.time())
         remembered = {
-            "signal": self.senses.signal and json.dumps(asdict(self.senses.signal)),
             "was_ready": self.senses.was_ready,
-            "transcript": self.transcript,
+            "had_turn": self.senses.had_turn,
+            "limit": self.troubles.stored,
         }
 
         def report(tx: Transaction) -> None:
@@ -184,45 +234,15 @@ class Watcher:
         if stored.exception():
             self._reported, self.looked_at = None, 0
 
-    async def hear(self, raw: bytes) -> None:
-        """Take in a hook. Once this returns, any evidence in it is on disk."""
-        try:
-            payload = dict(json.loads(raw))
-        except (ValueError, TypeError):
-            log.warning("A hook's payload is not a JSON object", extra={"agent_id": self.launch.agent_id})
+    async def hear(self, raw: bytes) -> Payload | None:
+        return await self.hearing.hear(raw)
+
+
+@contextmanager
+def watching(terminal: Terminal, launch_id: str) -> Iterator[Watcher]:
+    """For a request about a launch, which may end at any moment."""
+    with suppress(PaneGone):
+        if watcher := terminal.watchers.get(launch_id):
+            yield watcher
             return
-        if isinstance(path := payload.get("transcript_path"), str) and "agent_id" not in payload:
-            self.transcript = path
-        before = self.senses.signal
-        if signal := self.runtime.signal(payload):
-            self.senses.hear(signal)
-            self.wake()
-        # Started together, they share a commit.
-        records = [self._remember(signal)] if signal and signal is self.senses.signal and signal != before else []
-        if message_id := opening_id(self.runtime.prompt(payload) or ""):
-            records.append(self._prompt_reported(message_id))
-        await asyncio.gather(*records)
-
-    async def _remember(self, signal: Signal) -> None:
-        """Between queued turns nothing is reported, and a restart would wait for an end that has been heard."""
-        stored = json.dumps(asdict(signal))
-        await self.terminal.database.run(lambda tx: tx.update(Launch, self.launch.id, signal=stored))
-
-    async def _prompt_reported(self, message_id: str) -> None:
-        delivery = self.delivery if self.delivery and self.delivery.message_id == message_id else None
-        steps, agent_id = list(delivery.steps) if delivery else [], self.launch.agent_id
-        if delivery:
-            delivery.reported.set()
-        await self.terminal.database.run(
-            lambda tx: journal.settle(self.terminal, tx, agent_id, message_id, "delivered", BY_HOOK, steps)
-        )
-
-    async def read_spool(self) -> None:
-        """Hooks that found nobody listening, oldest first."""
-        async with self._reading_spool:
-            files: list[Path] = []
-            with suppress(FileNotFoundError):
-                files = [each for each in self.terminal.places.spool(self.launch.id).iterdir() if each.name[0] != "."]
-            for file in sorted(files, key=lambda each: (each.stat().st_mtime_ns, each.name)):
-                await self.hear(file.read_bytes())
-                file.unlink()
+    raise Conflict("That agent has just ended; see `backline status`.")

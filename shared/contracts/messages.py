@@ -4,14 +4,17 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, StringConstraints
 from pydantic_core import PydanticCustomError
 
-from shared.contracts.agents import SELF, Condition, Name
+from shared.contracts.agents import SELF, Condition, Name, Tag
 from shared.contracts.base import WITHOUT_NUL, Model, Operation, Page, Paged, Request
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
+MAX_STEER_CHARACTERS = 8000  # CLIs cut a hook's output short, Claude Code at 10,000.
+
 Outcome = Literal[
-    "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed"
-]
-Wait = Condition | Literal["unconfirmed_delivery", "restored"]
+    "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed",
+    "offered", "handed_off", "not_taken",
+]  # fmt: skip
+Wait = Condition | Literal["unconfirmed_delivery", "restored", "paused", "restarting"]
 MessageId = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40, pattern=WITHOUT_NUL)
 ]
@@ -23,15 +26,26 @@ def _within_limit(text: str) -> str:
     return text
 
 
-class Send(Request):
-    to: Annotated[Name, Field(description="The receiving agent's name.")]
-    text: Annotated[str, AfterValidator(_within_limit)]
+Text = Annotated[str, AfterValidator(_within_limit)]
+
+
+class Sending(Request):
+    text: Text
     priority: Annotated[bool, Field(description="Go to the head of the queue.")] = False
+    steer: Annotated[bool, Field(description="Join its running turn, or else be dropped.")] = False
     key: Annotated[
         str | None,
         Field(min_length=1, max_length=200, pattern=WITHOUT_NUL, description="A repeat with this key is dropped."),
     ] = None
     expires: Annotated[float | None, Field(gt=0, le=366 * 86400, description="Give up after this many seconds.")] = None
+
+
+class Send(Sending):
+    to: Annotated[Name, Field(description="The receiving agent's name.")]
+
+
+class Broadcast(Sending):
+    tag: Annotated[Tag | None, Field(description="Left out: every agent but the sender.")] = None
 
 
 class Receipt(Model):
@@ -90,6 +104,10 @@ class Acknowledge(Request):
 SEND = Operation(
     "send", "router", Send, Receipt, "Send a message to an agent. It waits until that agent is free.",
     route="POST /api/messages", callers="agents", tool="tell", durable=True,
+)  # fmt: skip
+BROADCAST = Operation(
+    "broadcast", "router", Broadcast, Page[Receipt], "Send a message to each agent with a tag, or to all.",
+    route="POST /api/broadcasts", callers="agents", durable=True,
 )  # fmt: skip
 LIST_MESSAGES = Operation(
     "list_messages", "router", ListMessages, Page[MessageView], "List waiting messages, oldest first.",

@@ -26,6 +26,7 @@ class Settings(Model):
 
     model_config = ConfigDict(alias_generator=lambda name: name.replace("_", ".", 1), allow_inf_nan=False)
 
+    agents_carry_on: bool = Field(False, description="Tell a blocked agent to carry on once its limit has reset.")
     agents_default_runtime: RuntimeName = Field("claude", description="The runtime of a new agent.")
     gateway_allowed_hosts: Annotated[list[HostName], BeforeValidator(_words)] = Field(
         [], description="Host names, besides loopback, that requests may use, such as a proxy's."
@@ -33,7 +34,9 @@ class Settings(Model):
     messages_max_queue_depth: int = Field(
         10_000, ge=1, le=1_000_000, description="How many messages may wait for one agent."
     )
-    retention_days: float = Field(30, gt=0, le=36500, description="How long finished messages and events are kept.")
+    retention_days: float = Field(
+        30, gt=0, le=36500, description="How long finished messages, timelines and events are kept."
+    )
     timing_confirm_timeout_seconds: float = Field(
         15, ge=0.5, le=3600, description="How long a paste may go unconfirmed before it is uncertain."
     )
@@ -46,6 +49,9 @@ class Settings(Model):
     )
     timing_stale_threshold_seconds: float = Field(
         10, ge=0, le=3600, description="How long a hook's `busy` outranks a screen that is idle and still."
+    )
+    timing_stall_seconds: float = Field(
+        900, ge=1, le=7 * 86400, description="How long an agent may be busy with no activity before you are told."
     )
     timing_start_timeout_seconds: float = Field(60, ge=1, le=120, description="How long an agent may be `starting`.")
     tmux_server: Annotated[Literal["private", "default"], BeforeValidator(_lower)] = Field(

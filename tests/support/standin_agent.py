@@ -1,7 +1,12 @@
 """A small agent that draws Claude Code's screen, runs its hooks, and misbehaves on request.
 
 It is installed as `claude`. It reads `standin.json` in its folder at start and on SIGUSR1, and appends
-what happens to `standin.log`. A prompt with `%%hold` in it keeps the turn running until `release` changes.
+what happens to `standin.log`. It replies "ok", unless the prompt has a directive:
+  %%hold          keep the turn running until `release` changes, or Esc is pressed
+  %%say TEXT      reply with that
+  %%fail TEXT     end the turn with that error
+  %%run COMMAND   run a shell command first
+  %%ask A;B       ask permission for each of these commands in turn
 """
 
 import codecs
@@ -17,6 +22,8 @@ import tty
 DEFAULTS = {
     "turn_seconds": 0,
     "release": 0,  # Any change ends a held turn.
+    "tool_calls": 0,  # Any change is a tool call.
+    "restores_prompt": False,  # Esc puts the prompt back in the box.
     "hooks": True,  # False, or a list of the only hooks to run.
     "transcript": False,
     "deaf_after_paste": 0,  # Enter is ignored for this long after a paste.
@@ -43,6 +50,9 @@ class Agent:
         self.parts, self.history, self.pending = [], [], ""
         self.turn_ends = self.frozen_until = self.pasted_at = self.input_at = 0
         self.prompt, self.unreported = "", False
+        self.asking = []
+        resumed = [word.partition("=")[2] for word in sys.argv if word.startswith("--resume=")]
+        self.session = resumed[0] if resumed else os.urandom(8).hex()
         if "--settings" in sys.argv:
             given = sys.argv[sys.argv.index("--settings") + 1]
             self.hooks = (json.loads(given) if given.startswith("{") else read_json(given)).get("hooks", {})
@@ -52,21 +62,50 @@ class Agent:
         os.write(self.log_file, json.dumps({"event": event, "at": time.time(), **facts}).encode() + b"\n")
 
     def reload(self):
-        before = self.options["release"]
+        before, calls = self.options["release"], self.options["tool_calls"]
         self.options.update(read_json("standin.json") if os.access("standin.json", os.R_OK) else {})
         if self.options["release"] != before and self.turn_ends:
             self.turn_ends = time.monotonic()
+        if self.options["tool_calls"] != calls and self.turn_ends:
+            self.use_tool("ls")
+
+    def use_tool(self, command):
+        for event in ("PreToolUse", "PostToolUse"):
+            self.hook(event, tool_name="Bash", tool_input={"command": command})
+
+    def directive(self, name):
+        return self.prompt.partition(f"%%{name} ")[2].partition("%%")[0].strip()
+
+    def ask(self):
+        self.draw()
+        if self.asking:
+            self.hook("PermissionRequest", tool_name="Bash", tool_input={"command": self.asking[0]})
+
+    def answer(self, key):
+        self.log("answered", command=self.asking.pop(0), key=key)
+        if key == "\x1b":
+            self.interrupt()
+        self.ask()
+
+    def interrupt(self):
+        self.log("interrupted")
+        self.turn_ends, self.asking = 0, []
+        self.history.append("∷ Interrupted · What should Claude do instead?")
+        self.parts += [(self.prompt, self.prompt)] * self.options["restores_prompt"]
 
     def hook(self, event, **fields):
         wanted = self.options["hooks"]
         if wanted is not True and event not in (wanted or ()):
             return
-        payload = {"session_id": "standin", "cwd": os.getcwd(), "hook_event_name": event, **fields}
+        payload = {"session_id": self.session, "cwd": os.getcwd(), "hook_event_name": event, **fields}
+        payload |= {"transcript_path": self.transcript()} if self.options["transcript"] else {}
         for group in self.hooks.get(event, []):
             for hook in group["hooks"]:
                 began = time.perf_counter()
-                subprocess.run(hook["command"], shell=True, input=json.dumps(payload).encode(), capture_output=True)
-                self.log("hook", name=event, seconds=time.perf_counter() - began)
+                run = subprocess.run(
+                    hook["command"], shell=True, input=json.dumps(payload).encode(), capture_output=True
+                )
+                self.log("hook", name=event, seconds=time.perf_counter() - began, printed=run.stdout.decode())
 
     def draw(self):
         if self.frozen_until:
@@ -79,6 +118,10 @@ class Agent:
         elif options["dialog"]:
             rows = [*above, rule, " Do you want to proceed?", " ❯ 1. Yes", "   2. No", " esc to cancel"]
             cursor = (len(rows) - 3, 1)
+        elif self.asking:
+            choices = [" ❯ 1. Yes", "   2. Yes, and allow it during this session", "   3. No", " esc to cancel"]
+            rows = [*above, rule, " Bash command", f" {self.asking[0][:60]}", " Do you want to proceed?", *choices]
+            cursor = (len(rows) - 4, 1)
         else:
             typed = "".join(shown for shown, _ in self.parts)
             box = [
@@ -106,7 +149,7 @@ class Agent:
                     return
                 self.pending = rest
                 self.paste(pasted.replace("\r", "\n"))
-            elif PASTE_START.startswith(self.pending):
+            elif PASTE_START.startswith(self.pending) and self.pending != "\x1b":
                 return
             else:
                 key, self.pending = self.pending[0], self.pending[1:]
@@ -124,6 +167,10 @@ class Agent:
         now, options = time.monotonic(), self.options
         if options["dialog"]:
             self.log("dialog_answered", key=key)
+        elif self.asking:
+            self.answer(key)
+        elif key == "\x1b" and self.turn_ends:
+            self.interrupt()
         elif key == "\r":
             if options["drop_enter"] or now - self.pasted_at < options["deaf_after_paste"]:
                 return
@@ -141,6 +188,8 @@ class Agent:
                 self.parts.append((key, key))
 
     def submit(self, text):
+        if text == "/exit":
+            sys.exit()
         self.log("submit", text=text, during_turn=bool(self.turn_ends))
         now, frozen = time.monotonic(), self.options["frozen_after_submit"]
         self.parts, self.prompt, self.unreported = [], text, True
@@ -157,20 +206,36 @@ class Agent:
             self.unreported = False
             self.draw()
             self.hook("UserPromptSubmit", prompt=self.prompt)
-            if self.options["transcript"]:
-                self.record(self.prompt)
-        if self.turn_ends and now >= self.turn_ends:
+            self.record("user", content=self.prompt)
+            if command := self.directive("run"):
+                run = subprocess.run(command, shell=True, capture_output=True, text=True)
+                self.log("ran", status=run.returncode, output=run.stdout + run.stderr)
+                self.use_tool(command)
+            if commands := self.directive("ask"):
+                self.asking = commands.split(";")
+                self.ask()
+        if self.turn_ends and now >= self.turn_ends and not self.asking:
             self.log("turn_end")
-            self.hook("Stop", last_assistant_message="ok")
+            usage = {"input_tokens": 10, "cache_read_input_tokens": 100, "output_tokens": 3}
+            for _ in range(2):  # Claude Code writes a line for each block of a reply, and each has the whole usage.
+                self.record("assistant", id=f"{self.session}{self.turn_ends}{now}", model="standin", usage=usage)
+            if error := self.directive("fail"):
+                self.hook("StopFailure", error="rate_limit", last_assistant_message=error)
+            else:
+                self.hook("Stop", last_assistant_message=self.directive("say") or "ok")
             self.turn_ends = 0
             self.history.append("● ok")
 
-    def record(self, prompt):
+    def transcript(self):
         project = "".join(char if char.isalnum() else "-" for char in os.getcwd())
-        folder = f"{os.environ['HOME']}/.claude/projects/{project}"
-        os.makedirs(folder, exist_ok=True)
-        with open(f"{folder}/standin.jsonl", "a") as file:
-            print(json.dumps({"type": "user", "message": {"role": "user", "content": prompt}}), file=file)
+        config = os.environ.get("CLAUDE_CONFIG_DIR") or f"{os.environ['HOME']}/.claude"
+        return f"{config}/projects/{project}/{self.session}.jsonl"
+
+    def record(self, role, **message):
+        if self.options["transcript"]:
+            os.makedirs(os.path.dirname(self.transcript()), exist_ok=True)
+            with open(self.transcript(), "a") as file:
+                print(json.dumps({"type": role, "message": {"role": role, **message}}), file=file)
 
     def run(self):
         signals, wake = os.pipe()
@@ -182,7 +247,7 @@ class Agent:
         sys.stdout.write("\x1b[?2004h\x1b[?25l\x1b[2J")
         sys.stdout.flush()
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self.log("start", pid=os.getpid(), argv=sys.argv, environment=dict(os.environ))
+        self.log("start", pid=os.getpid(), session=self.session, argv=sys.argv, environment=dict(os.environ))
         self.draw()
         self.hook("SessionStart", source="startup")
         while True:

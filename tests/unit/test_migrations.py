@@ -42,16 +42,17 @@ def test_a_database_from_a_newer_version_is_refused(connection):
 
 def test_a_copy_is_kept_before_a_migration(tmp_path):
     later = shutil.copytree(revisions("notify"), tmp_path / "notify" / "migrations")
+    last = max(path.name[:4] for path in later.glob("0*.py"))
     store = Sqlite(tmp_path / "notify.db", later)
     store.open()
     store.connection.execute(sa.text("INSERT INTO applied VALUES ('router', 'kept')"))
     store.commit(wrote=True)
     store.close()
-    (later / "0002_x.py").write_text(
-        "from alembic import op\nrevision, down_revision = '0002', '0001'\ndef upgrade(): op.drop_table('applied')"
+    (later / "9000_x.py").write_text(
+        f"from alembic import op\nrevision, down_revision = '9000', '{last}'\ndef upgrade(): op.drop_table('applied')"
     )
     store.open()
     assert not sa.inspect(store.connection).has_table("applied")
     store.close()
-    with sqlite_file(tmp_path / "before-migration" / "0001.db") as copy:
+    with sqlite_file(tmp_path / "before-migration" / f"{last}.db") as copy:
         assert copy.scalar(sa.text("SELECT event_id FROM applied")) == "kept"

@@ -1,0 +1,192 @@
+"""A launch's part of the timeline, and its tokens: from its hooks at once, and from its transcript between turns.
+
+Entries are committed with the hook that brought them, and go to the router a little later, together. So they add
+no commit and no call to a delivery.
+"""
+
+import asyncio
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING
+
+from sqlmodel import col, delete, select
+
+from services.terminal import transcripts
+from services.terminal.condition import Observation
+from services.terminal.context import Terminal
+from services.terminal.pasting import opening_id
+from services.terminal.runtimes.base import Entry, Usage
+from services.terminal.tables import Bookmark, Seen, Unsent
+from shared.contracts.terminal import Note, Noted, Spent
+from shared.contracts.timeline import EntryKind, Tokens
+from shared.database import Transaction
+from shared.errors import TryLater
+from shared.limits import MAX_TEXT_BYTES
+from shared.topic import PRUNE_ROWS, Topic
+
+if TYPE_CHECKING:
+    from services.terminal.watcher import Watcher
+
+topic = Topic[Terminal]()
+
+GATHER_SECONDS = 0.1
+# A CLI may write its transcript this long after its turn has ended.
+LATE_SECONDS = 1
+TOOL_CHARACTERS = 2000
+PROMPT_CHARACTERS = 100_000
+# Neither JSON nor PostgreSQL holds these, and a CLI that cuts a text short can leave half a pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str, limit: int = MAX_TEXT_BYTES) -> str:
+    rest = f"\n[{len(text) - limit:,} more characters]" if len(text) > limit else ""
+    return _UNSTORABLE.sub("\ufffd", text[:limit]) + rest
+
+
+class Recorder:
+    def __init__(self, watcher: "Watcher") -> None:
+        self.open_prompt: str | None = None
+        """The last prompt, until its turn has a reply or is known to have none."""
+        self.awaits_reply = False
+        """The transcript may yet show a reply. After another prompt, it would pass for the answer to that."""
+        self._watcher = watcher
+        self._terminal = watcher.terminal
+        self._agent_id = watcher.launch.agent_id
+        self._unread = True
+        self._resting_since: float | None = None
+        if watcher.senses.signal and watcher.senses.signal.state in ("busy", "waiting_for_human"):
+            self.open_prompt = ""
+
+    def note(self, tx: Transaction, kind: EntryKind, text: str, ref: str | None = None) -> None:
+        limit = {"tool": TOOL_CHARACTERS, "reply": MAX_TEXT_BYTES}.get(kind, PROMPT_CHARACTERS)
+        note = Note(at=time.time(), kind=kind, text=storable(text, limit), ref=ref)
+        tx.insert(Unsent, agent_id=self._agent_id, note=note.model_dump_json())
+        tx.after_commit(self._terminal.notes_added.set)
+
+    def add(self, items: Sequence[Entry | Usage]) -> asyncio.Future[None] | None:
+        """From a hook."""
+        if not items:
+            return None
+        self.expect_more()
+        self._follow_turns(items)
+        return self._terminal.database.run(lambda tx: self._store(tx, items))
+
+    def expect_more(self) -> None:
+        self._unread, self._resting_since, self.awaits_reply = True, None, False
+
+    async def follow(self, seen: Observation) -> None:
+        """After a look."""
+        watcher, now = self._watcher, time.monotonic()
+        if watcher.status.state not in ("idle", "blocked"):
+            self.expect_more()
+        if watcher.status.state not in ("idle", "blocked") or not self._unread:
+            return
+        began = self._resting_since = self._resting_since or now
+        complete = now - began >= LATE_SECONDS
+        if complete or self.open_prompt is not None or not watcher.runtime.hooked:
+            await self._read_on()
+        if self._resting_since != began:  # A hook came meanwhile.
+            return
+        cut_short = watcher.status.state == "blocked" or seen.reading.turn_ended
+        if self.open_prompt is not None and (complete or cut_short):
+            said = watcher.status.detail
+            await self._no_reply(f"The turn failed: {said}" if said else "The turn ended with no reply.")
+        self.awaits_reply = self.open_prompt is not None
+        self._unread &= not complete
+
+    def next_look(self) -> float | None:
+        if not (self._unread and self._resting_since):
+            return None
+        if self.awaits_reply:
+            return 0.05
+        left = max(self._resting_since + LATE_SECONDS - time.monotonic(), 0.01)
+        # With no hook, only a look shows that a prompt has opened a dialog or started a turn.
+        return left if self._watcher.runtime.hooked else min(left, 0.2)
+
+    async def finish(self) -> None:
+        await self._read_on()
+        if self.open_prompt is not None:
+            await self._no_reply("The agent ended during the turn.")
+        await self._terminal.database.run(lambda tx: send(self._terminal, tx))
+
+    async def _no_reply(self, why: str) -> None:
+        self.open_prompt = None
+        await self._terminal.database.run(lambda tx: self.note(tx, "no_reply", why))
+
+    async def _read_on(self) -> None:
+        watcher, database = self._watcher, self._terminal.database
+        bookmark = await database.run(lambda tx: tx.find(Bookmark, self._agent_id))
+        before = bookmark.cursor if bookmark else None
+        items, cursor = await asyncio.to_thread(transcripts.read_on, watcher.runtime, watcher.session, before)
+
+        def store(tx: Transaction) -> None:
+            tx.put(Bookmark, self._agent_id, cursor=cursor)
+            tx.after_commit(self._follow_turns, [item for item in items if not self._was_seen(tx, item)])
+            self._store(tx, items)
+
+        if cursor != before:
+            await database.run(store)
+
+    def _follow_turns(self, items: Sequence[Entry | Usage]) -> None:
+        for item in items:
+            if isinstance(item, Entry) and item.kind != "tool":
+                self.open_prompt = item.text if item.kind == "prompt" else None
+
+    def _was_seen(self, tx: Transaction, item: Entry | Usage) -> Seen | None:
+        return tx.find(Seen, self._key(item)) if item.key else None
+
+    def _key(self, item: Entry | Usage) -> str:
+        return storable(f"{self._agent_id} {type(item).__name__} {item.key}", 500)
+
+    def _store(self, tx: Transaction, items: Sequence[Entry | Usage]) -> None:
+        spent: defaultdict[date, Counter[str]] = defaultdict(Counter)
+        for item in items:
+            seen, now = self._was_seen(tx, item), time.time()
+            if isinstance(item, Usage):
+                counted = Counter(dict(Tokens.model_validate_json(seen.tokens or "{}")) if seen else {})
+                total = counted | Counter(input=item.input, cached=item.cached, output=item.output)
+                spent[date.fromtimestamp(item.at or now)] += total - counted
+                tx.put(Seen, self._key(item), at=now, tokens=Tokens(**total).model_dump_json())
+            elif not seen:
+                text = f"{item.tool}: {item.text}" if item.tool else item.text
+                self.note(tx, item.kind, text, opening_id(text) if item.kind == "prompt" else None)
+                if item.key:
+                    tx.insert(Seen, key=self._key(item), at=now)
+        for day, tokens in spent.items():
+            if tokens:
+                self._terminal.outbox.add(tx, Spent(agent_id=self._agent_id, day=day, tokens=Tokens(**tokens)))
+
+
+def send(terminal: Terminal, tx: Transaction) -> None:
+    """Call it before any event that these entries must precede."""
+    notes: defaultdict[str, list[Note]] = defaultdict(list)
+    for row in tx.all(select(Unsent).order_by(col(Unsent.seq))):
+        notes[row.agent_id].append(Note.model_validate_json(row.note))
+    for agent_id, gathered in notes.items():
+        terminal.outbox.add(tx, Noted(agent_id=agent_id, notes=gathered))
+    if notes:
+        tx.execute(delete(Unsent))
+
+
+@topic.at_start
+async def start(terminal: Terminal) -> None:
+    terminal.spawn(_send_forever(terminal))
+
+
+async def _send_forever(terminal: Terminal) -> None:
+    while True:
+        terminal.notes_added.clear()
+        with suppress(TryLater):
+            await terminal.database.run(lambda tx: send(terminal, tx))
+            await terminal.notes_added.wait()
+        await asyncio.sleep(GATHER_SECONDS)
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    old = select(Seen.key).where(Seen.at < before).limit(PRUNE_ROWS)
+    return tx.execute(delete(Seen).where(col(Seen.key).in_(old))).rowcount
