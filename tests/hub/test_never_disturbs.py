@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 def after_more_looks(hub, looks=5):
     """Proof that the hub had its chances: it has read the pane this many more times."""
-    target = hub.metric("backline_tmux_commands_total") + 3 * looks
+    target = hub.metric("backline_tmux_commands_total") + 6 * looks
     eventually(lambda: hub.metric("backline_tmux_commands_total") >= target)
 
 

@@ -62,25 +62,26 @@ class Control:
         self._process: asyncio.subprocess.Process | None = None
         self._last: asyncio.subprocess.Process | None = None
         self._connecting = asyncio.Lock()
-        self._replies: deque[asyncio.Future[list[str] | TmuxRefused | None]] = deque()
+        self._replies: deque[list[asyncio.Future[list[str] | TmuxRefused | None]]] = deque()
+        """For each line sent, the replies that it still owes."""
 
     @property
     def connected(self) -> bool:
         return self._process is not None
 
-    async def run(self, *commands: str, replies: int | None = None) -> list[list[str]]:
+    async def run(self, *commands: str, chained: bool = False) -> list[list[str]]:
         """Send commands in one write, which tmux runs with no pane output in between.
 
-        `replies` is for a command that runs another, since each of them answers.
+        `chained` commands share a line, so tmux drops the rest once one has failed.
         """
         process = self._process or await self.connect()
         loop = asyncio.get_running_loop()
-        waiting = [loop.create_future() for _ in range(replies or len(commands))]
-        self._replies.extend(waiting)
+        waiting = [loop.create_future() for _ in commands]
+        self._replies.extend([waiting.copy()] if chained else ([reply] for reply in waiting))
         COMMANDS.inc(len(commands))
         assert process.stdin
         try:
-            process.stdin.write("".join(f"{command}\n" for command in commands).encode())
+            process.stdin.write((" ; " if chained else "\n").join(commands).encode() + b"\n")
             async with asyncio.timeout(ANSWER_SECONDS):
                 await waiting[-1]
         except (TimeoutError, RuntimeError, OSError):  # uvloop raises RuntimeError on a closed pipe.
@@ -165,8 +166,15 @@ class Control:
         self._on_change()
 
     def _answer(self, result: list[str] | TmuxRefused | None) -> None:
-        if self._replies and not (reply := self._replies.popleft()).done():
-            reply.set_result(result)
+        if not self._replies:
+            return
+        owed = self._replies.popleft()
+        answered = 1 if isinstance(result, list) else len(owed)
+        for reply in owed[:answered]:
+            if not reply.done():
+                reply.set_result(result)
+        if owed[answered:]:
+            self._replies.appendleft(owed[answered:])
 
     def _notified(self, line: bytes) -> None:
         if line.startswith(_STRUCTURAL):

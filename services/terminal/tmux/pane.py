@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import re
 import termios
 import time
 from contextlib import suppress
@@ -21,6 +22,8 @@ _PANES = (
     "#{pane_id}\t#{pane_pid}\t#{pane_dead}\t#{pane_dead_status}\t#{pane_dead_signal}\t#{window_activity}\t"
     "#{@backline-launch}"
 )
+_SCREEN = "backline-screen"
+_ESCAPED = re.compile(r"\\(?:([0-7]{3})|(.))")
 
 
 class PaneGone(Exception):
@@ -64,6 +67,24 @@ def _key_age(stamp: str) -> float:
     return abs(time.time() - int(stamp)) - 1
 
 
+def _capture(options: str) -> list[str]:
+    """Through a buffer: tmux before 3.6 never frees what `capture-pane -p` prints to a control client."""
+    return [
+        f"capture-pane -b {_SCREEN} {options}",
+        f"set-buffer -a -b {_SCREEN} '\\'",
+        f"show-buffer -b {_SCREEN}",
+        f"delete-buffer -b {_SCREEN}",
+    ]
+
+
+def _captured(replies: list[list[str]]) -> list[str]:
+    """Only older versions escape a buffer's text. The backslash that was put after it tells which this is."""
+    *rows, backslash = replies[2]
+    if backslash == "\\":
+        return rows
+    return [_ESCAPED.sub(lambda escape: escape[2] or chr(int(escape[1], 8)), row) for row in rows]
+
+
 class Pane:
     def __init__(self, control: Control, pane_id: str, pid: int) -> None:
         self.control = control
@@ -72,10 +93,11 @@ class Pane:
 
     async def read(self) -> Snapshot:
         try:
-            facts, rows, clients = await self.control.run(
+            *capture, facts, clients = await self.control.run(
+                *_capture(f"-e -t {self.id}"),
                 f"display-message -p -t {self.id} {quote(_FACTS)}",
-                f"capture-pane -p -e -t {self.id}",
                 f"list-clients -F {quote(_CLIENTS)}",
+                chained=True,  # tmux 3.2 crashes when it is asked for the times of a pane that has gone.
             )
         except TmuxRefused:
             raise PaneGone from None
@@ -85,7 +107,7 @@ class Pane:
             raise PaneGone
         viewers = [client.split(" ") for client in clients if client.startswith("0 ")]
         return Snapshot(
-            screen=Screen(tuple(rows), int(x), int(y), cursor == "1", title),
+            screen=Screen(tuple(_captured(capture)), int(x), int(y), cursor == "1", title),
             tty=tty,
             copy_mode=in_mode != "0",
             viewed=any(viewer[2] == window for viewer in viewers),
@@ -96,7 +118,12 @@ class Pane:
     async def visited_since(self, moment: float) -> bool:
         """Whether a person may have attached or typed since then, even one who has left again."""
         stamps = "#{session_last_attached} #{session_activity}"
-        ((line,),) = await self.control.run(f"display-message -p -t {self.id} {quote(stamps)}")
+        try:
+            _, (line,) = await self.control.run(
+                f"has-session -t {self.id}", f"display-message -p -t {self.id} {quote(stamps)}", chained=True
+            )
+        except TmuxRefused:
+            raise PaneGone from None
         attached, _, active = line.partition(" ")
         # Once the clock has been set back, a time in the future is older than one that is not.
         now = time.time()
@@ -104,7 +131,7 @@ class Pane:
 
     async def recent_text(self, history: int) -> list[str]:
         with suppress(TmuxRefused):
-            return (await self.control.run(f"capture-pane -p -J -S -{history} -t {self.id}"))[0]
+            return _captured(await self.control.run(*_capture(f"-J -S -{history} -t {self.id}")))
         return []
 
     async def how_it_ended(self) -> str | None:
@@ -144,11 +171,13 @@ class Pane:
         """Test and act in one step inside tmux. Pasting into a dead pane would kill the server."""
         now = "#{pane_pid}:#{pane_dead}:#{pane_in_mode}:#{cursor_x}:#{cursor_y}:#{cursor_flag}"
         then = f"{self.pid}:0:0:{seen.cursor_x}:{seen.cursor_y}:{seen.cursor_visible:d}"
-        guarded = f"if-shell -F -t {self.id} '#{{==:{now},{then}}}' '{command}' 'display-message -p changed'"
+        # This fails unless it names a real option. `if-shell` would be plainer, but tmux never frees its commands.
+        test = f"show-options -g -t {self.id} '#{{?#{{==:{now},{then}}},base-index,changed}}'"
         try:
-            return (await self.control.run(guarded, replies=2))[1] != ["changed"]
+            await self.control.run(test, command, chained=True)
         except TmuxRefused:
             return False
+        return True
 
 
 def has_unread_input(tty: str) -> bool:
