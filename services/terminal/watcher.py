@@ -19,7 +19,6 @@ from services.terminal.runtimes import runtimes
 from services.terminal.runtimes.base import Reading, Signal
 from services.terminal.senses import Senses
 from services.terminal.tables import Launch
-from services.terminal.tmux import sessions
 from services.terminal.tmux.pane import Pane, PaneGone, Snapshot
 from shared.contracts.agents import Status
 from shared.contracts.terminal import Observed, Offer
@@ -146,7 +145,7 @@ class Watcher:
         return snapshot, seen
 
     async def server_lives(self) -> bool:
-        return self.pane.control.connected or await asyncio.to_thread(sessions.is_listening, self.pane.control.socket)
+        return await self.pane.control.server_lives()
 
     def _next_look(self, seen: Observation) -> float | None:
         condition = self._assessment.status.condition

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from prometheus_client import Counter
 
+from services.terminal.tmux.sessions import is_listening
 from shared import secrets
 from shared.bus import Spawn
 from shared.errors import TryLater
@@ -62,12 +63,21 @@ class Control:
         self._process: asyncio.subprocess.Process | None = None
         self._last: asyncio.subprocess.Process | None = None
         self._connecting = asyncio.Lock()
+        self._probe: asyncio.Task[bool] | None = None
         self._replies: deque[list[asyncio.Future[list[str] | TmuxRefused | None]]] = deque()
         """For each line sent, the replies that it still owes."""
 
     @property
     def connected(self) -> bool:
         return self._process is not None
+
+    async def server_lives(self) -> bool:
+        """Every pane asks at once after a restart. They share a probe, as each costs tmux a pass over its sessions."""
+        if self.connected:
+            return True
+        if not self._probe or self._probe.done():
+            self._probe = asyncio.create_task(asyncio.to_thread(is_listening, self.socket))
+        return await asyncio.shield(self._probe)
 
     async def run(self, *commands: str, chained: bool = False) -> list[list[str]]:
         """Send commands in one write, which tmux runs with no pane output in between.
