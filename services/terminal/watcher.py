@@ -24,7 +24,6 @@ from services.terminal.runtimes.base import Payload, Reading, Session, Signal
 from services.terminal.senses import Senses
 from services.terminal.steers import Steers
 from services.terminal.tables import Launch
-from services.terminal.tmux import sessions
 from services.terminal.tmux.pane import Pane, PaneGone, Snapshot
 from services.terminal.troubles import Troubles
 from shared.contracts.agents import Status
@@ -194,7 +193,7 @@ class Watcher:
             file.unlink(missing_ok=True)
 
     async def server_lives(self) -> bool:
-        return self.pane.control.connected or await asyncio.to_thread(sessions.is_listening, self.pane.control.socket)
+        return await self.pane.control.server_lives()
 
     def _next_look(self, seen: Observation) -> float | None:
         condition = self.status.condition
