@@ -31,7 +31,7 @@ def segment(text: str) -> str:
     return quote(os.fsencode(text), safe="")
 
 
-def call(method: str, path: str, *, retry_for: float = 0, **fields: object) -> Json:
+def call(method: str, path: str, /, *, retry_for: float = 0, **fields: object) -> Json:
     """Fields that are None are left out. Retry only what is safe to repeat."""
     given = {name: value for name, value in fields.items() if value is not None}
     deadline = time.monotonic() + retry_for
@@ -56,10 +56,19 @@ def every_item(path: str, **fields: Any) -> list[Json]:
 
 
 def _request(method: str, path: str, body: bytes | None) -> Json:
+    status, reply = exchange(method, path, body, {})
+    if status >= 400:
+        raise Problem.with_status(status, str(reply.get("detail")))
+    return reply
+
+
+def exchange(method: str, path: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, Json]:
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     config = Config()
-    address, headers = config.url, {} if path.startswith("/health") else {"Authorization": f"Bearer {_token(config)}"}
+    address = config.url
+    if not path.startswith("/health"):
+        headers = headers | {"Authorization": f"Bearer {_token(config)}"}
     url = urlsplit(address)
     try:
         if url.scheme not in ("http", "https"):
@@ -85,6 +94,4 @@ def _request(method: str, path: str, body: bytes | None) -> Json:
         raise Problem(f"What answers at {address} is not Backline; check BACKLINE_PORT and BACKLINE_URL.") from None
     finally:
         connection.close()
-    if response.status >= 400:
-        raise Problem.with_status(response.status, str(reply.get("detail")))
-    return reply
+    return response.status, reply

@@ -4,7 +4,22 @@ import sys
 
 import click
 
-from backline.commands import agents, asks, compose, continuity, hosts, hub, messages, owner, profiles, timeline, upkeep
+from backline.commands import (
+    agents,
+    asks,
+    brief,
+    compose,
+    continuity,
+    hosts,
+    hub,
+    messages,
+    owner,
+    profiles,
+    skills,
+    timeline,
+    tools,
+    upkeep,
+)
 from shared.errors import Problem
 
 
@@ -21,6 +36,9 @@ class InTheOrderGiven(click.Group):
         *asks.COMMANDS,
         *timeline.COMMANDS,
         *profiles.COMMANDS,
+        *skills.COMMANDS,
+        *brief.COMMANDS,
+        *tools.COMMANDS,
         *hub.COMMANDS,
         *hosts.COMMANDS,
         *upkeep.COMMANDS,

@@ -101,6 +101,10 @@ class Service:
     async def identify(self, digest: str) -> Call:
         return Call(agent_id=(await self.bus.call(IDENTIFY, Digest(digest=digest))).agent_id)
 
+    def is_busy(self) -> bool:
+        """Whether a restart now would break something off. Nothing would be lost."""
+        return False
+
     async def check_health(self) -> None:
         await self.bus.call(hub.ping(self.name), Nothing(), self.address)
 

@@ -32,6 +32,8 @@ def read_secret(label: str) -> str:
 def _spelled(value: object) -> str:
     if isinstance(value, list):
         return ",".join(value)
+    if isinstance(value, bool):
+        return str(value).lower()
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 

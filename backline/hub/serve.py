@@ -14,6 +14,7 @@ import uvloop
 
 from backline.hub.admitting import keep_admitting
 from backline.hub.nats_server import NatsServer
+from backline.hub.upgrading import installed, until_upgraded
 from shared import credentials
 from shared.config import Config
 from shared.errors import TryLater
@@ -24,16 +25,17 @@ from shared.waiting import cancel
 
 def serve(
     config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
-) -> None:
+) -> bool:
+    """Returns True if it stopped in order to restart onto a new version."""
     # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
-    uvloop.run(_serve(config, names, nats, listener, ready))
+    return uvloop.run(_serve(config, names, nats, listener, ready))
 
 
 async def _serve(
     config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
-) -> None:
-    stop = asyncio.Event()
+) -> bool:
+    stop, version = asyncio.Event(), installed()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     services: dict[str, Service] = {name: import_module(f"services.{name}.app").create(config) for name in names}
@@ -46,7 +48,7 @@ async def _serve(
             await asyncio.wait([starting, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
             if not starting.done():
                 await cancel([starting])
-                return
+                return False
             starting.result()
         if nats:
             own_node = replace(credentials.of_the_hub(config), urls=[nats.url])
@@ -55,10 +57,12 @@ async def _serve(
             SERVICE.set(front.name)
             running.push_async_callback((await _listen(front, listener)).shutdown)
         ready()
-        endings = [stop, *(service.failed for service in services.values())]
-        await asyncio.wait([asyncio.create_task(event.wait()) for event in endings], return_when="FIRST_COMPLETED")
-        if not stop.is_set():
+        upgraded = asyncio.create_task(until_upgraded(list(services.values()), version))
+        endings = [asyncio.create_task(each.wait()) for each in (stop, *(each.failed for each in services.values()))]
+        await asyncio.wait([upgraded, *endings], return_when="FIRST_COMPLETED")
+        if not stop.is_set() and not upgraded.done():
             raise TryLater("NATS closed the connection for good, or a standby took over; see `backline logs`.")
+    return not stop.is_set()
 
 
 async def _listen(service: Service, listener: socket.socket) -> uvicorn.Server:

@@ -39,8 +39,9 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
     listener = _listen(config, config.port if "gateway" in parts or config.joined else config.service_port)
     name = "-".join(parts) if only else "hub"
     logs.configure(config.folder("logs") / f"{name}.log", to_stderr=not detach)
+    again = [*(f"--only={part}" for part in parts if only), *["--detach"] * detach]
     if not detach:
-        _run(config, parts, listener, announce)
+        _run(config, parts, listener, announce, again)
         return
 
     news, tell_parent = os.pipe()
@@ -62,7 +63,7 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
                 parent.close()
 
         try:
-            _run(config, parts, listener, report)
+            _run(config, parts, listener, report, again)
         except Problem as problem:
             report(str(problem))
             raise
@@ -88,7 +89,8 @@ def _leave_the_terminal(output: Path) -> None:
     os.dup2(1, 2)
 
 
-def _run(config: Config, parts: list[str], listener: socket.socket, announce: Announce) -> None:
+def _run(config: Config, parts: list[str], listener: socket.socket, announce: Announce, again: list[str]) -> None:
+    """`again` has the options that start the same parts."""
     url = f"http://{with_port(reachable(config.bind), listener.getsockname()[1])}"
     with ExitStack() as cleanup:
         if server := NatsServer(config) if "nats" in parts else None:
@@ -107,4 +109,7 @@ def _run(config: Config, parts: list[str], listener: socket.socket, announce: An
             announce(url)
             sys.stdout.flush()
 
-        serve(config, [part for part in parts if part != "nats"], server, listener, ready)
+        upgraded = serve(config, [part for part in parts if part != "nats"], server, listener, ready)
+    if upgraded:
+        command = [sys.executable, "-P", "-m", "backline", "up", *again]
+        os.execve(sys.executable, command, os.environ | {"BACKLINE_HOME": str(config.home)})

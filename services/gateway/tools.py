@@ -1,4 +1,4 @@
-"""`/mcp`: the operations that name a tool. It lets an agent send from inside a sandbox with no network."""
+"""`/mcp`: the tools of `shared/contracts/tools.py`. It lets an agent send from inside a sandbox with no network."""
 
 import asyncio
 from importlib import import_module

@@ -9,6 +9,7 @@ from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, own_agent, view, views
 from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, checked_repository, name_key, repository_from_origin
+from services.router.skills import relink
 from services.router.tables import Agent
 from shared.contracts import agents as contract
 from shared.contracts import hub
@@ -89,6 +90,7 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
         known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
         changes["options"] = await options.checked(router, known, request, host_id, request.runtime)
         agent = await router.database.run(change)
+    await relink(router, known)
     if request.rename and agent.launch_id:
         with suppress(Problem):  # The session's name is only a label: panes are reached by id.
             await router.bus.call(RENAME, Rename(launch_id=agent.launch_id, name=agent.name), agent.host_id)
@@ -130,6 +132,7 @@ async def forget_agent(router: Router, request: OneAgent, call: Call) -> contrac
         forgotten = await router.database.run(forget)
     with suppress(Problem):  # A host that is away keeps a folder that nothing will use.
         await router.bus.call(FORGET, Forget(agent_id=known.id), known.host_id)
+        await relink(router, known)
     await router.outbox.drained("gateway", "notify")
     return forgotten
 

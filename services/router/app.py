@@ -1,6 +1,7 @@
 from services.router import (
     agents,
     asks,
+    brief,
     continuity,
     controls,
     expiry,
@@ -17,9 +18,11 @@ from services.router import (
     replies,
     send,
     settings,
+    skills,
     steering,
     tags,
     timeline,
+    tool_sets,
     usage,
 )
 from services.router.context import Router
@@ -31,6 +34,7 @@ def create(config: Config) -> Router:
         *(settings, queue, send, steering, messages, inbox, expiry, outcomes),
         *(agents, tags, profiles, launches, continuity, controls, asks),
         *(timeline, replies, usage),
+        *(skills, brief, tool_sets),
         *(hosts, joining),
         *(feed, metrics),
     )

@@ -24,8 +24,13 @@ class Router(Service):
         self.restart_changes = Changes()
         self.expiry_changes = Changes()
         self.host_known = asyncio.Event()
+        self.linking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Held, per host id, while its skills are linked."""
         self.lifecycle: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Held, per agent id, while that agent is started, stopped, changed or forgotten."""
 
     def vetted(self, tx: Transaction, host_id: str, event: Event) -> Event | None:
         return vetted(tx, host_id, event)
+
+    def is_busy(self) -> bool:
+        return any(lock.locked() for lock in self.lifecycle.values())

@@ -11,6 +11,7 @@ from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, options_of, status_of, view
 from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
+from services.router.skills import relink
 from services.router.tables import Agent, Host
 from shared.contracts import terminal
 from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, Options, StartAgent, Started, Status
@@ -57,7 +58,7 @@ async def launch(router: Router, agent_id: str, resume: bool) -> None:
 
     def read(tx: Transaction) -> tuple[Agent, str]:
         agent = tx.get(Agent, agent_id)
-        return agent, brief_for(tx, agent)
+        return agent, brief_for(tx, agent).text
 
     agent, brief = await router.database.run(read)
     if not agent.inbox_only and not agent.launch_id:
@@ -71,6 +72,7 @@ async def launch(router: Router, agent_id: str, resume: bool) -> None:
             brief=brief,
             conversation=agent.conversation if resume or agent.restart_after is not None else None,
         )
+        await relink(router, agent)
         await router.bus.call(terminal.LAUNCH, request, agent.host_id)
 
 

@@ -17,9 +17,12 @@ _ENVELOPE = re.compile(r"via:|(?!\w{3}(?<=[ -~]{3}))\w{3}:\w*(from|id):")
 _FILE_MENTION = re.compile(r"(?:(?<!\S)|(?<=[^\x00-\x7f]))@(?!@?(?:\s|$))")
 
 
+def without_controls(text: str) -> str:
+    return _UNSAFE.sub("", _COLOURS.sub("", _LINE_ENDS.sub("\n", text)))
+
+
 def sanitise(text: str, *, from_owner: bool) -> str:
-    text = _UNSAFE.sub("", _COLOURS.sub("", _LINE_ENDS.sub("\n", text))).strip()
-    text = _BRACKETED_LINE.sub(_quote_envelope, text)
+    text = _BRACKETED_LINE.sub(_quote_envelope, without_controls(text).strip())
     return text if from_owner else _FILE_MENTION.sub(r"\\@", text)
 
 

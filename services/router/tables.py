@@ -136,3 +136,13 @@ class Setting(RouterTable, table=True):
 class Counter(RouterTable, table=True):
     name: str = Field(primary_key=True)
     value: int = Field(sa_type=sa.BigInteger)
+
+
+class Template(RouterTable, table=True):
+    key: str = Field(primary_key=True)  # `hub`, `all`, `tag:TAG` or `agent:ID`.
+    text: str
+
+
+class ToolChoice(RouterTable, table=True):
+    agent_id: str = Field(primary_key=True)  # Or `all`.
+    sets: list[str] = Field(sa_type=sa.JSON)

@@ -5,6 +5,7 @@ from sqlmodel import col, select
 from services.router import feed
 from services.router.context import Router
 from services.router.directory import named_agent, view
+from services.router.skills import relink
 from services.router.tables import Agent
 from shared.contracts.agents import MAX_TAGS, TAG_AGENT, AgentView, TagAgent
 from shared.contracts.base import Call
@@ -17,16 +18,17 @@ topic = Topic[Router]()
 
 @topic.handles(TAG_AGENT)
 async def tag_agent(router: Router, request: TagAgent, call: Call) -> AgentView:
-    def change(tx: Transaction) -> str:
+    def change(tx: Transaction) -> Agent:
         agent = named_agent(tx, request.name, call)
         tags = set(agent.tags) - set(request.tags) if request.remove else {*agent.tags, *request.tags}
         if len(tags) > MAX_TAGS:
             raise Invalid(f"An agent has at most {MAX_TAGS} tags; remove some first.")
         tx.update(Agent, agent.id, tags=sorted(tags))
         feed.record(router, tx, "agent.changed", agent, "tags")
-        return agent.id
+        return agent
 
-    return await view(router, await router.database.run(change))
+    await relink(router, agent := await router.database.run(change))
+    return await view(router, agent.id)
 
 
 def tagged(tx: Transaction, tag: str | None, call: Call) -> list[Agent]:

@@ -9,6 +9,7 @@ from services.terminal import (
     profiles,
     recording,
     relay,
+    skills,
     steering,
     sweep,
 )
@@ -17,7 +18,7 @@ from shared.config import Config
 
 
 def create(config: Config) -> Terminal:
-    modules = (launches, hooks, sweep, offers, journal, steering, asking, controls, recording, profiles, host)
+    modules = (launches, hooks, sweep, offers, journal, steering, asking, controls, recording, profiles, skills, host)
     terminal = Terminal(config, [module.topic for module in modules])
     if config.joined:
         relay.add_routes(terminal)

@@ -29,6 +29,9 @@ class Terminal(Service):
         self.writing_profile = asyncio.Lock()
         self._controls: dict[str, Control] = {}
 
+    def is_busy(self) -> bool:
+        return any(watcher.delivery for watcher in self.watchers.values())
+
     async def check_health(self) -> None:
         if self.config.joined and not self.bus.nats.is_connected:
             raise TryLater("This host cannot reach its hub, or has been revoked; see `backline logs`.")

@@ -30,7 +30,7 @@ def _project(path: str) -> contract.Project:
     with suppress(OSError, RuntimeError):
         folder = folder.expanduser()
         if folder.is_absolute() and folder.is_dir():
-            origin = _output("git", "-C", str(folder), "remote", "get-url", "origin")
+            origin = output_of("git", "-C", str(folder), "remote", "get-url", "origin")
             # A remote's address can hold a token.
             return contract.Project(dir=str(folder.resolve()), origin=re.sub(r"://[^/]*@", "://", origin) or None)
     if (shared := os.environ.get("BACKLINE_PROJECTS")) and not folder.is_relative_to(shared):
@@ -41,7 +41,7 @@ def _project(path: str) -> contract.Project:
     raise Invalid(f"{path} is not a folder on this host; give the full path of one that exists.")
 
 
-def _output(*command: str) -> str:
+def output_of(*command: str) -> str:
     with suppress(OSError, subprocess.TimeoutExpired):
         done = subprocess.run(command, capture_output=True, timeout=5, env=secrets.without_secrets())
         return done.stdout.decode(errors="replace").strip()

@@ -9,6 +9,7 @@ from starlette.responses import Response
 from services.terminal.context import Terminal
 from shared.contracts import OPERATIONS
 from shared.contracts.hosts import RELAY, Relayed
+from shared.contracts.tools import TOOLS
 from shared.http import read_body
 
 _PASSED_ON = ("authorization", "accept", "content-type", "mcp-")
@@ -18,7 +19,7 @@ MARGIN_SECONDS = 2
 
 def add_routes(terminal: Terminal) -> None:
     routes = {operation.route: operation.timeout for operation in OPERATIONS if operation.route}
-    routes["POST /mcp"] = max(operation.timeout for operation in OPERATIONS if operation.tool)
+    routes["POST /mcp"] = max(operation.timeout for operation in TOOLS.values())
     for route, seconds in routes.items():
         method, path = route.split()
         terminal.app.add_route(path, _endpoint(terminal, seconds + MARGIN_SECONDS), methods=[method])

@@ -161,7 +161,7 @@ class Forgotten(Model):
 
 LIST_AGENTS = Operation(
     "list_agents", "router", Paged, Page[AgentView], "List the agents and what each is doing.",
-    route="GET /api/agents", callers="agents", tool="agents",
+    route="GET /api/agents", callers="agents",
 )  # fmt: skip
 INSPECT_AGENT = Operation(
     "inspect_agent", "router", OneAgent, AgentView, "Read an agent's state now, with the evidence.",

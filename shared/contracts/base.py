@@ -76,7 +76,6 @@ class Operation(Generic[RequestT, ReplyT]):
     """Such as "GET /api/agents/{name}". Without one, only services can call it."""
     callers: Literal["owner", "agents"] = "owner"
     """The owner may call whatever agents may."""
-    tool: str | None = None
     durable: bool = False
     """Travels on the service's ordered JetStream stream, not by request and reply."""
     timeout: float = 10

@@ -103,7 +103,7 @@ class Acknowledge(Request):
 
 SEND = Operation(
     "send", "router", Send, Receipt, "Send a message to an agent. It waits until that agent is free.",
-    route="POST /api/messages", callers="agents", tool="tell", durable=True,
+    route="POST /api/messages", callers="agents", durable=True,
 )  # fmt: skip
 BROADCAST = Operation(
     "broadcast", "router", Broadcast, Page[Receipt], "Send a message to each agent with a tag, or to all.",
@@ -131,10 +131,10 @@ RESEND = Operation(
 )  # fmt: skip
 READ_INBOX = Operation(
     "read_inbox", "router", ReadInbox, Page[InboxItem], "Read the messages that wait for you.",
-    route="GET /api/agents/{name}/inbox", callers="agents", tool="inbox",
+    route="GET /api/agents/{name}/inbox", callers="agents",
 )  # fmt: skip
 ACKNOWLEDGE = Operation(
     "acknowledge", "router", Acknowledge, Page[Receipt],
     "Mark inbox messages as read, so that they are not pasted as well.",
-    route="POST /api/agents/{name}/inbox/ack", callers="agents", tool="inbox_ack",
+    route="POST /api/agents/{name}/inbox/ack", callers="agents",
 )  # fmt: skip

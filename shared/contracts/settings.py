@@ -1,6 +1,7 @@
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic_core import PydanticCustomError
 
 from shared.contracts.agents import RuntimeName
 from shared.contracts.base import Model, Nothing, Operation, Page, Request
@@ -18,6 +19,12 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _full_path(value: object) -> str:
+    if not (isinstance(value, str) and value.strip().startswith(("/", "~/")) and value.strip().isprintable()):
+        raise PydanticCustomError("path", "give a full path, or one that starts with ~/")
+    return value.strip()
+
+
 HostName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 
 
@@ -31,11 +38,15 @@ class Settings(Model):
     gateway_allowed_hosts: Annotated[list[HostName], BeforeValidator(_words)] = Field(
         [], description="Host names, besides loopback, that requests may use, such as a proxy's."
     )
+    hub_restart_on_upgrade: bool = Field(True, description="Restart onto a newly installed version, at a quiet moment.")
     messages_max_queue_depth: int = Field(
         10_000, ge=1, le=1_000_000, description="How many messages may wait for one agent."
     )
     retention_days: float = Field(
         30, gt=0, le=36500, description="How long finished messages, timelines and events are kept."
+    )
+    skills_store: Annotated[str, BeforeValidator(_full_path)] = Field(
+        "~/skills", description="The folder of shared skills, on each host."
     )
     timing_confirm_timeout_seconds: float = Field(
         15, ge=0.5, le=3600, description="How long a paste may go unconfirmed before it is uncertain."

@@ -89,3 +89,35 @@ def test_an_installed_copy_runs_beside_packages_with_the_same_names(source, repo
 
     assert "gateway" in backline("down")["stopped"]
     assert "cannot be reached" in hub.refusal("status")
+
+
+def test_a_running_hub_restarts_onto_a_new_version_but_not_onto_a_broken_one(repository, hub, tmp_path):
+    places = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+
+    def install(file, text):
+        (repository / file).write_text(text)
+        options = ["--reinstall-package", "backline", "--constraints", "requirements.lock"]
+        uv("tool", "install", *options, ".", cwd=repository, **places)
+
+    def logged(words):
+        return words in (hub.home / "logs" / "hub.log").read_text()
+
+    install("services/router/templates/all.md", "The first version.")
+    run(tmp_path / "bin" / "backline", "up", "--detach", cwd=tmp_path, env=hub.environment)
+    hub.api.headers["Authorization"] = f"Bearer {hub.secret('gateway', 'BACKLINE_TOKEN')}"
+    agent = hub.agent()
+    hub.set("timing.monitor_interval_seconds", 0.2)
+    agent.hold()
+    waiting = agent.tell("across the upgrade")
+
+    working = (repository / "services/notify/app.py").read_text()
+    (repository / "services/router/templates/all.md").write_text("The second version.")
+    install("services/notify/app.py", "raise ImportError")
+    eventually(lambda: logged("does not load"), within=120)
+    assert hub.json("brief", "show")["text"] == "The first version."
+
+    install("services/notify/app.py", working)
+    eventually(lambda: "second" in hub.run("brief", "show", check=False).stdout, within=120)
+    agent.release()
+    eventually(lambda: agent.bodies() == ["%%hold", "across the upgrade"], within=60)
+    hub.until(waiting, outcome="delivered")

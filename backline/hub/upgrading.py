@@ -1,0 +1,50 @@
+"""Notices that another version has been installed, and picks a quiet moment to restart onto it."""
+
+import asyncio
+import logging
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from shared.service import Service
+from shared.waiting import wait_for
+
+log = logging.getLogger(__name__)
+
+
+def installed() -> bytes:
+    """The installer's list of every file with its hash. It is missing in the middle of an install."""
+    with suppress(OSError):
+        return b"".join(map(Path.read_bytes, Path(sysconfig.get_path("purelib")).glob("backline-*.dist-info/RECORD")))
+    return b""
+
+
+def _loads(services: Sequence[Service]) -> bool:
+    modules = ["backline.main", "backline.hub.serve", *(f"services.{service.name}.app" for service in services)]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        trial = [sys.executable, "-P", "-c", f"import {', '.join(modules)}"]
+        return subprocess.run(trial, capture_output=True, timeout=120).returncode == 0
+    return False
+
+
+async def until_upgraded(services: Sequence[Service], running: bytes) -> None:
+    if not services:
+        await asyncio.Event().wait()  # NATS alone is left running, as every other part depends on it.
+    first, seen, warned = services[0], running, running
+    while True:
+        await wait_for(first.settings_changes.next, first.settings.timing_monitor_interval_seconds)
+        before, seen = seen, installed()
+        # The same at two sweeps, so that the installer has finished.
+        if not first.settings.hub_restart_on_upgrade or seen in (b"", running) or seen != before:
+            continue
+        if await asyncio.to_thread(_loads, services):
+            break
+        if warned != seen:
+            log.warning("A newly installed Backline does not load, so this one keeps running")
+        warned = seen
+    while any(service.is_busy() for service in services):  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    log.info("Restarting onto the newly installed version")
