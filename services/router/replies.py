@@ -48,7 +48,8 @@ def _reply(tx: Transaction, message: Message, agent: Agent | None) -> Reply:
         return reply
     entries = select(Entry).where(Entry.agent_id == message.agent_id).order_by(col(Entry.id)).limit(1)
     prompt = tx.first(entries.where(Entry.ref == message.id))
-    ends_a_turn = col(Entry.kind).in_(["prompt", "reply", "no_reply"])
+    # A crash can make a hook be heard twice.
+    ends_a_turn = col(Entry.kind).in_(["prompt", "reply", "no_reply"]) & col(Entry.ref).is_distinct_from(message.id)
     if message.outcome not in ("delivered", "handed_off"):
         reply.why_not = f"It is {message.outcome.replace('_', ' ')}. {message.detail}"
     elif prompt and (ending := tx.first(entries.where(Entry.id > prompt.id, ends_a_turn))):

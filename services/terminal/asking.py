@@ -19,6 +19,7 @@ from shared.topic import Topic
 topic = Topic[Terminal]()
 
 STEP_SECONDS = 5
+TRIES = 5
 GONE = "That dialog has changed or gone, so nothing was pressed; see `backline asks`."
 
 
@@ -45,12 +46,10 @@ async def _answer(watcher: Watcher, request: PressAnswer) -> None:
     text = " ".join("".join(char if char.isprintable() else " " for char in request.text or "").split())
     if not (steps := watcher.runtime.keys(snapshot.screen, request.choice, text)):
         raise Invalid("This dialog takes no such answer, so nothing was pressed; give one of its options.")
-    if not await _take(watcher, steps[0], snapshot):
-        raise Conflict(GONE)
-    for step in steps[1:]:
-        reached = await _until(watcher, step.when)
-        if not reached or is_in_use(reached) or not await _take(watcher, step, reached):
-            raise Conflict("The dialog changed while it was being answered; see `backline agent peek`.")
+    for step in steps:
+        if not await _take(watcher, step, patience=STEP_SECONDS * (step is not steps[0])):
+            changed = "The dialog changed while it was being answered; see `backline agent peek`."
+            raise Conflict(GONE if step is steps[0] else changed)
     last = steps[-1].when
     if not await _until(watcher, lambda screen: not (last(screen) or asks.is_shown(screen)) or asks.is_superseded):
         raise Conflict("The keys were pressed, but the dialog is still there; see `backline agent peek`.")
@@ -62,26 +61,30 @@ def is_in_use(snapshot: Snapshot) -> bool:
     return typing or snapshot.copy_mode or has_unread_input(snapshot.tty)
 
 
-async def _until(watcher: Watcher, holds: Callable[[Screen], bool]) -> Snapshot | None:
-    deadline = time.monotonic() + STEP_SECONDS
-    while time.monotonic() < deadline:
-        await asyncio.sleep(0.02)
+async def _until(watcher: Watcher, holds: Callable[[Screen], bool], seconds: float = STEP_SECONDS) -> Snapshot | None:
+    deadline = time.monotonic() + seconds
+    while True:
         snapshot, _ = await watcher.look()
         if holds(snapshot.screen) and not has_unread_input(snapshot.tty):
             return snapshot
-    return None
+        if time.monotonic() >= deadline:
+            return None
+        await asyncio.sleep(0.02)
 
 
-async def _take(watcher: Watcher, step: Step, snapshot: Snapshot) -> bool:
-    pane = watcher.pane
-    if step.key:
-        return await pane.press(step.key, snapshot.screen)
-    buffer = f"backline-answer-{watcher.launch.id}"
-    await watcher.load(buffer, step.text or "")
+async def _take(watcher: Watcher, step: Step, patience: float) -> bool:
+    pane, buffer = watcher.pane, f"backline-answer-{watcher.launch.id}"
+    if step.text:
+        await watcher.load(buffer, step.text)
     try:
-        snapshot, _ = await watcher.look()
-        pasted = step.when(snapshot.screen) and await pane.paste(buffer, snapshot.screen)
+        for _ in range(TRIES):  # tmux refuses if the cursor has moved since the look, as it does in a redraw.
+            snapshot = await _until(watcher, step.when, patience)
+            if not snapshot or is_in_use(snapshot) or watcher.asks.is_superseded:
+                return False
+            if await (pane.press(step.key, snapshot.screen) if step.key else pane.paste(buffer, snapshot.screen)):
+                await asyncio.sleep(watcher.pace.before_enter if step.text else 0)
+                return True
+        return False
     finally:
-        await pane.delete_buffer(buffer)
-    await asyncio.sleep(watcher.pace.before_enter)
-    return pasted
+        if step.text:
+            await pane.delete_buffer(buffer)

@@ -20,9 +20,9 @@ from shared.ids import new_id
 if TYPE_CHECKING:
     from services.terminal.watcher import Watcher
 
-# A dialog may be caught half drawn, and its hook may come just after it.
+# A dialog may be caught half drawn.
 STEADY_SECONDS = 0.2
-UNREADABLE_SECONDS = 2
+IN_DOUBT_SECONDS = 2
 # No hook reports an answer at the terminal.
 LOOK_SECONDS = 1
 UNREADABLE = ""
@@ -73,7 +73,8 @@ class Asks:
             self._candidate = (fingerprint, now)
         # What a person types into a dialog changes it with each key.
         typing = seen.key_age is not None and seen.key_age < KEY_QUIET_SECONDS
-        patience = STEADY_SECONDS if dialog and not (typing and self.open) else UNREADABLE_SECONDS
+        hook_is_due = seen.signal and seen.signal.state == "busy" and not self.is_superseded
+        patience = IN_DOUBT_SECONDS if not dialog or hook_is_due or (typing and self.open) else STEADY_SECONDS
         if (left := self._candidate[1] + patience - now) > 0:
             self.next_look = min(left + 0.01, 0.25)
         else:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+REMEMBERED_HOOKS = 100
 Printer = Callable[[str], Awaitable[bool]]
 Facts = tuple[Signal | None, Path | None, str | None]
 # It becomes an argument at the next resume.
@@ -36,6 +37,22 @@ class Hearing:
         self._watcher = watcher
         self._stored: Facts | None = self._facts()
         self._reading_spool = asyncio.Lock()
+        self._recent: dict[str, asyncio.Future[bool]] = {}
+
+    async def hear_once(self, name: str, raw: bytes) -> Payload | None:
+        """A hook that is answered too slowly also goes to the spool. None if it has been heard."""
+        if name in self._recent and await asyncio.shield(self._recent[name]):
+            return None
+        heard = self._recent[name] = asyncio.get_running_loop().create_future()
+        if len(self._recent) > REMEMBERED_HOOKS:
+            del self._recent[next(iter(self._recent))]
+        try:
+            payload = await self._watcher.hear(raw)
+        except BaseException:
+            heard.set_result(False)
+            raise
+        heard.set_result(True)
+        return payload
 
     async def hear(self, raw: bytes) -> Payload | None:
         """Once this returns, any evidence in the hook is on disk."""
@@ -125,5 +142,5 @@ class Hearing:
             with suppress(FileNotFoundError):
                 files = [each for each in spool.iterdir() if each.name[0] != "."]
             for file in sorted(files, key=lambda each: (each.stat().st_mtime_ns, each.name)):
-                await self._watcher.hear(file.read_bytes())
+                await self.hear_once(file.name, file.read_bytes())
                 file.unlink()

@@ -6,6 +6,7 @@ my ($path, $spool, $launch) = @ENV{qw(BACKLINE_HOOK_SOCKET BACKLINE_HOOK_SPOOL B
 exit 0 unless $launch;
 binmode STDIN;
 my $payload = do { local $/; <STDIN> };
+my $name = time . "-$$-" . int rand 1e9;
 
 $SIG{PIPE} = 'IGNORE';
 $SIG{ALRM} = sub { die };
@@ -18,7 +19,7 @@ eval {
     binmode $socket;
     select $socket;
     $| = 1;
-    print "$launch ", length $payload, "\n$payload" or die;
+    print "$launch $name ", length $payload, "\n$payload" or die;
     <$socket> eq "ok\n" or die;
     $taken = 1;
     my $answer = do { local $/; <$socket> };
@@ -30,7 +31,6 @@ alarm 0;
 exit 0 if $taken;
 
 umask 077;
-my $name = time . "-$$";
 if (open my $file, '>:raw', "$spool/.$name") {
     print $file $payload;
     close $file and rename "$spool/.$name", "$spool/$name";

@@ -1,9 +1,10 @@
-"""The Unix socket that `hook.pl` writes to: a launch id and a length on one line, then the payload.
+"""The Unix socket that `hook.pl` writes to: a launch id, the hook's name and a length on one line, then the payload.
 
 It is answered with `ok` and then anything that it should print, and says `printed` if it has.
 """
 
 import asyncio
+import re
 from contextlib import closing, suppress
 
 from services.terminal.context import Terminal
@@ -11,6 +12,8 @@ from shared.errors import TryLater
 from shared.topic import Topic
 
 topic = Topic[Terminal]()
+
+_HEADING = re.compile(r"(?P<launch>\S+) (?P<name>\S+) (?P<length>\d+)\n")
 
 
 @topic.at_start
@@ -25,11 +28,11 @@ async def listen(terminal: Terminal) -> None:
 
         # With no "ok", the hook spools its payload.
         with closing(writer), suppress(TryLater, OSError, RuntimeError, EOFError):
-            launch_id, _, length = (await reader.readline()).decode(errors="replace").strip().partition(" ")
-            if (watcher := terminal.watchers.get(launch_id)) and length.isdecimal():
-                raw = await reader.readexactly(int(length))
+            heading = _HEADING.fullmatch((await reader.readline()).decode(errors="replace"))
+            if heading and (watcher := terminal.watchers.get(heading["launch"])):
+                raw = await reader.readexactly(int(heading["length"]))
                 await watcher.hearing.read_spool()
-                payload = await watcher.hear(raw)
+                payload = await watcher.hearing.hear_once(heading["name"], raw)
                 writer.write(b"ok\n")
                 if payload:
                     await watcher.hearing.answer(payload, have_printed)

@@ -26,7 +26,7 @@ class Launch(TerminalTable, table=True):
     conversation: str | None
     resumed: bool
     had_turn: bool
-    limit: str | None  # The `Limit` that blocks it, as JSON.
+    troubles: str | None  # `Troubles.stored`.
     ask: str | None  # Its `OpenAsk`, as JSON.
 
 

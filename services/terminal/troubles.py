@@ -1,10 +1,11 @@
 """What only time can tell of a launch: that its limit has reset, that it has stalled, or that it stays unknown."""
 
 import json
+import math
 import re
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from services.terminal.condition import Observation, last_error
 from services.terminal.runtimes import limits
@@ -36,16 +37,17 @@ class Troubles:
     def __init__(self, runtime: Runtime, stored: str | None) -> None:
         self.next_look: float | None = None
         self._runtime = runtime
-        self._limit = Limit(**json.loads(stored)) if stored else None
-        self._state = ""
-        self._since = 0.0
+        limit, state, trouble = json.loads(stored) if stored else (None, "", None)
+        self._limit = Limit(*limit) if limit else None
+        self._trouble: Trouble | None = trouble
+        self._state: str = state if trouble else ""
+        self._since = -math.inf
         """When the state began, or was last active."""
         self._screen: Screen | None = None
-        self._trouble: Trouble | None = None
 
     @property
-    def stored(self) -> str | None:
-        return json.dumps(asdict(self._limit)) if self._limit else None
+    def stored(self) -> str:
+        return json.dumps([self._limit and astuple(self._limit), self._state, self._trouble])
 
     def note_activity(self) -> None:
         """A hook has run."""
@@ -68,7 +70,8 @@ class Troubles:
             self._state, self._since, self._screen, self._trouble = status.state, now, screen, None
         wait = None
         if status.state == "busy" and self._runtime.pasted:  # A shell may well run one quiet command for days.
-            if self._screen and now - self._since > 0.5 and has_moved_on(self._screen, screen):
+            self._screen = self._screen or screen
+            if now - self._since > 0.5 and has_moved_on(self._screen, screen):
                 self._since, self._screen = now, screen
             wait = self._since + settings.timing_stall_seconds - now
             self._trouble = "stalled" if wait <= 0 else None

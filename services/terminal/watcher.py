@@ -60,7 +60,7 @@ class Watcher:
         self.recorder = Recorder(self)
         self.steers = Steers(self)
         self.asks = Asks(self)
-        self.troubles = Troubles(self.runtime, launch.limit)
+        self.troubles = Troubles(self.runtime, launch.troubles)
         self.offer: Offer | None = None
         self.fence = (0, 0)
         self.delivery: Delivery | None = None
@@ -221,7 +221,7 @@ class Watcher:
         remembered = {
             "was_ready": self.senses.was_ready,
             "had_turn": self.senses.had_turn,
-            "limit": self.troubles.stored,
+            "troubles": self.troubles.stored,
         }
 
         def report(tx: Transaction) -> None:

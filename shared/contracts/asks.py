@@ -28,7 +28,7 @@ AnswerText = Annotated[
 class Asked(Model):
     kind: AskKind
     text: str
-    options: Annotated[list[str], Field(description="A question's ready answers.")]
+    options: Annotated[list[str], Field(description="What `answer` can pick.")]
     choices: Annotated[list[Choice], Field(description="What Backline can do with it. Empty: attach to answer.")]
 
 

@@ -77,7 +77,6 @@ class Agent:
         return self.prompt.partition(f"%%{name} ")[2].partition("%%")[0].strip()
 
     def ask(self):
-        self.draw()
         if self.asking:
             self.hook("PermissionRequest", tool_name="Bash", tool_input={"command": self.asking[0]})
 
@@ -120,7 +119,7 @@ class Agent:
             cursor = (len(rows) - 3, 1)
         elif self.asking:
             choices = [" ❯ 1. Yes", "   2. Yes, and allow it during this session", "   3. No", " esc to cancel"]
-            rows = [*above, rule, " Bash command", f" {self.asking[0][:60]}", " Do you want to proceed?", *choices]
+            rows = [*above, rule, " Bash command", f" {self.asking[0][:150]}", " Do you want to proceed?", *choices]
             cursor = (len(rows) - 4, 1)
         else:
             typed = "".join(shown for shown, _ in self.parts)
@@ -251,7 +250,7 @@ class Agent:
         self.draw()
         self.hook("SessionStart", source="startup")
         while True:
-            due = self.frozen_until or self.turn_ends
+            due = self.frozen_until or (0 if self.asking else self.turn_ends)
             ready = select.select([0, signals], [], [], min(max(due - time.monotonic(), 0), 3600) if due else None)[0]
             if signals in ready:
                 os.read(signals, 100)

@@ -8,7 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
-    for name in ("config", "conversation", "limit", "ask"):
+    for name in ("config", "conversation", "troubles", "ask"):
         op.add_column("launch", sa.Column(name, sa.String))
     op.add_column("launch", sa.Column("resumed", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("launch", sa.Column("had_turn", sa.Boolean, nullable=False, server_default=sa.true()))
