@@ -99,7 +99,10 @@ class Delivery:
 
     async def _push(self) -> Verdict | None:
         watcher = self.watcher
-        if send := await asyncio.to_thread(watcher.runtime.push, watcher.session, watcher.senses.signal, self.text):
+        signal, screen = watcher.senses.signal, watcher.senses.screen
+        if screen and (
+            send := await asyncio.to_thread(watcher.runtime.push, watcher.session, signal, self.text, screen)
+        ):
             await self._stage("pushed")
             try:
                 await asyncio.to_thread(send)

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 _SGR = re.compile(r"\x1b\[([0-9;:]*)m")
 _ESCAPES = re.compile(r"\x1b\[[0-9;:]*m|\x1b\]8;[^\x1b]*\x1b\\|[\x0e\x0f]")
-_COLOUR = re.compile(r"\b[345]8;(?:5;\d+|2;\d+;\d+;\d+)")
+_CODE = re.compile(r"[345]8;(?:5;\d+|2;\d+;\d+;\d+)|[\d:]+")
 # Spaces, marks, symbols and rare scripts are wrapped, changed or dropped on their way to the screen.
 _UNRELIABLE = re.compile(r"[^!-~\w]|[\U00010000-\U0010ffff]")
 
@@ -24,6 +25,12 @@ class Screen:
     @cached_property
     def rows(self) -> list[str]:
         return [row.rstrip() for row in _ESCAPES.sub("", "\n".join(self.styled)).split("\n")]
+
+
+class Style(NamedTuple):
+    faint: bool = False
+    inverse: bool = False
+    background: str = "49"
 
 
 @dataclass(frozen=True)
@@ -68,21 +75,37 @@ def find_box(screen: Screen, prompt: str) -> Layout | None:
 
 def _is_hint(styled: Sequence[str]) -> bool:
     """Faint throughout, except that the first letter may be drawn inverse, as the cursor."""
-    first, *rest = [(faint, inverse) for char, faint, inverse in _cells(styled) if not char.isspace()][1:]
-    return all(faint for faint, _ in rest) and (first[0] or (first[1] and bool(rest)))
+    first, *rest = [style for row in cells(styled)[1:] for char, style in row if not char.isspace()][1:]
+    return all(style.faint for style in rest) and (first.faint or (first.inverse and bool(rest)))
 
 
-def _cells(styled: Sequence[str]) -> Iterator[tuple[str, bool, bool]]:
-    """Each character after the first row, with whether it is faint and inverse. Styles cross rows."""
-    faint = inverse = False
-    for number, row in enumerate(styled):
+def cells(styled: Sequence[str]) -> list[list[tuple[str, Style]]]:
+    """Each row's characters. Styles cross rows."""
+    style, rows = Style(), []
+    for row in styled:
+        found: list[tuple[str, Style]] = []
         for index, part in enumerate(_SGR.split(row)):
             if index % 2:
-                for code in _COLOUR.sub("x", part).split(";"):
-                    faint = code == "2" or (faint and code not in ("", "0", "22"))
-                    inverse = code == "7" or (inverse and code not in ("", "0", "27"))
-            elif number:
-                yield from ((char, faint, inverse) for char in _ESCAPES.sub("", part))
+                style = _restyled(style, part)
+            else:
+                found += ((char, style) for char in _ESCAPES.sub("", part))
+        rows.append(found)
+    return rows
+
+
+@lru_cache(maxsize=1024)
+def _restyled(style: Style, codes: str) -> Style:
+    for code in _CODE.findall(codes or "0"):
+        if code == "0":
+            style = Style()
+        elif re.match(r"4\d|10\d", code):
+            style = style._replace(background=code)
+        else:
+            style = style._replace(
+                faint=code == "2" or (style.faint and code != "22"),
+                inverse=code == "7" or (style.inverse and code != "27"),
+            )
+    return style
 
 
 def last_entry(rows: Sequence[str], starts: re.Pattern[str]) -> str:
@@ -100,6 +123,17 @@ def last_entry(rows: Sequence[str], starts: re.Pattern[str]) -> str:
 
 def last_text(rows: Sequence[str], count: int) -> list[str]:
     return [row.strip() for row in rows if row.strip()][-count:]
+
+
+def columns(row: str, count: int) -> str:
+    """The part of a row that lies in its first columns."""
+    for at, char in enumerate(row):
+        count -= (
+            0 if unicodedata.category(char) in ("Mn", "Me", "Cf") else 1 + (unicodedata.east_asian_width(char) in "WF")
+        )
+        if count < 0:
+            return row[:at]
+    return row
 
 
 def fingerprint(text: str) -> str:

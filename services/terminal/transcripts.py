@@ -10,10 +10,6 @@ from services.terminal.pasting import opening_id
 from services.terminal.runtimes.base import Entry, Runtime, Session, Usage
 
 
-def has_prompt(runtime: Runtime, known: str | None, folder: str, message_id: str, since: float) -> bool:
-    return records_prompt(runtime, runtime.usual_session(folder, Path(known) if known else None), message_id, since)
-
-
 def records_prompt(runtime: Runtime, session: Session, message_id: str, since: float) -> bool:
     for path in filter(None, {*runtime.transcripts(session), runtime.transcript(session)}):
         with suppress(OSError, ValueError):  # Gone or empty.

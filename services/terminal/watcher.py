@@ -156,7 +156,7 @@ class Watcher:
             return None
         if self.recorder.awaits_reply:
             return None
-        text = compose(offer.envelope, offer.text, now - offer.created_at)
+        text = compose(offer.envelope, self.runtime.escape(offer.text), now - offer.created_at)
         keyless = not self.is_ready() or (self.runtime.prefers_keyless and self.no_keyless_for != offer.message_id)
         return Delivery(self, offer.message_id, offer.attempt, text, keyless=keyless)
 

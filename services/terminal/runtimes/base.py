@@ -108,6 +108,10 @@ class Runtime(ABC):
     @abstractmethod
     def read(self, screen: Screen) -> Reading: ...
 
+    def escape(self, text: str) -> str:
+        """What this CLI needs beyond the router's sanitiser, for a message to stay text."""
+        return text
+
     def is_placeholder(self, shown: str, text: str) -> bool:
         """Whether the input box would show this in place of that pasted text."""
         return False
@@ -200,19 +204,12 @@ class Runtime(ABC):
 
     # The keyless channel
 
-    def push(self, session: Session, signal: Signal | None, text: str) -> Callable[[], None] | None:
-        """A way to submit this text with no keys, if there is one now. The evidence is as for a paste.
+    def push(self, session: Session, signal: Signal | None, text: str, screen: Screen) -> Callable[[], None] | None:
+        """A way to submit this text with no keys, if there is one for this screen. The evidence is as for a paste.
 
         The way blocks too, and raises OSError only if it has sent nothing.
         """
         return None
-
-    def keyless(self, transcript: Path, signal: Signal | None, text: str) -> Callable[[], None] | None:
-        return self.push(self.usual_session("", transcript), signal, text)
-
-    def usual_session(self, folder: str, transcript: Path | None) -> Session:
-        config = Path.home() / self.default_config
-        return Session(Path(folder), Path(), Path(), config, transcript.stem[-36:] if transcript else None, transcript)
 
     # The transcript
 

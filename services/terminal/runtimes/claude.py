@@ -72,6 +72,10 @@ def _unwrapped(prompt: str) -> str:
     return prompt
 
 
+def _send(inbox: Path, message: Payload) -> None:
+    write_line(inbox, message)
+
+
 def _is_running(pid: int) -> bool:
     """A killed session leaves its file behind, with the id of the conversation that was then resumed."""
     with suppress(OSError):
@@ -151,7 +155,7 @@ class Claude(Runtime):
         menus = [read_menu(screen.rows[at:]) for at in (*reversed(rules), 0)]
         return next((menu for menu in menus[:2] if menu.options), menus[0])
 
-    def push(self, session: Session, signal: Signal | None, text: str) -> Callable[[], None] | None:
+    def push(self, session: Session, signal: Signal | None, text: str, screen: Screen) -> Callable[[], None] | None:
         """Its inbox socket. The model is told that the text came from another session."""
         message = {"type": "user", "message": {"role": "user", "content": text}}
         for file in (session.config / "sessions").glob("*.json"):
@@ -159,7 +163,7 @@ class Claude(Runtime):
                 running = json.loads(file.read_text())
                 inbox = Path(running["messagingSocketPath"])
                 if running["sessionId"] == session.conversation and _is_running(int(file.stem)):
-                    return partial(write_line, inbox, message)
+                    return partial(_send, inbox, message)
         return None
 
     def signal(self, payload: Payload) -> Signal | None:

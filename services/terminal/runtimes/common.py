@@ -15,6 +15,13 @@ from shared.contracts.agents import Reason
 Dialogs = list[tuple[str, Reason, str]]
 """Each dialog's pattern, kind and description. The first that matches holds."""
 
+USE_TOOLS = " Prefer the `backline` MCP tools to the `backline` command: they need no permission and no network."
+_QUOTA = re.compile(r"(?i)usage limit|quota exceeded|(daily|current|insufficient).quota|out of credits|credit balance")
+_PROVIDER = re.compile(
+    r"(?i)exceeded retry limit|at capacity|high demand|overloaded|rate ?limit|\b(429|50\d)\b"
+    r"|(ServiceUnavailable|InternalServer|APIConnection)Error"
+)
+
 
 def read_without_box(screen: Screen, browsing: str, dialogs: Dialogs) -> Reading:
     """`browsing` matches the footer of a history view or search."""
@@ -29,6 +36,11 @@ def name_dialog(rows: Iterable[str], dialogs: Dialogs) -> Reading:
         if re.search(pattern, text):
             return Reading("dialog", reason=reason, detail=detail)
     return Reading("unrecognised")
+
+
+def failure(error: str) -> Reason | None:
+    """For the CLIs that pass on any provider's own words."""
+    return "quota" if _QUOTA.search(error) else "provider" if _PROVIDER.search(error) else None
 
 
 def flags(values: Mapping[str, str | None]) -> list[str]:
@@ -78,9 +90,11 @@ def written_at(entry: Payload) -> float | None:
     return None
 
 
-def write_line(path: Path, message: Payload) -> None:
+def write_line(path: Path, message: Payload, answered: bool = False) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(5)
         connection.connect(str(path))
         with suppress(OSError):  # It may have arrived all the same.
             connection.sendall(json.dumps(message).encode() + b"\n")
+            return connection.recv(100) if answered else b""
+    return b""

@@ -1,7 +1,7 @@
 """What the terminal service and a runtime hand each other."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,14 +35,14 @@ class Setup:
     hook_command: str
     brief: str
     tools_url: str
-    dir: Path = Path()
-    keep: Path = Path()
+    dir: Path
+    keep: Path
     """Private to the agent, and the same at each of its launches."""
-    socket: Path = Path()
+    socket: Path
     """A free path, private to the launch and short enough for a Unix socket."""
-    environment: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str]
     """What the launch inherits, with its profile's variables."""
-    options: Options = Options()
+    options: Options
     resume: str | None = None
 
 
@@ -93,7 +93,7 @@ class Signal:
 
 @dataclass(frozen=True)
 class Entry:
-    """A line of the timeline. A `reply` is the last thing said in a turn."""
+    """A line of the timeline. A turn's last `reply` is its answer."""
 
     kind: Literal["prompt", "reply", "tool"]
     text: str
