@@ -59,7 +59,7 @@ class Watcher:
         self.recorder = Recorder(self)
         self.steers = Steers(self)
         self.asks = Asks(self)
-        self.troubles = Troubles(self.runtime, launch.limit)
+        self.troubles = Troubles(self.runtime, launch.troubles)
         self.offer: Offer | None = None
         self.fence = (0, 0)
         self.delivery: Delivery | None = None
@@ -155,7 +155,7 @@ class Watcher:
             return None
         if self.recorder.awaits_reply:
             return None
-        text = compose(offer.envelope, offer.text, now - offer.created_at)
+        text = compose(offer.envelope, self.runtime.escape(offer.text), now - offer.created_at)
         keyless = not self.is_ready() or (self.runtime.prefers_keyless and self.no_keyless_for != offer.message_id)
         return Delivery(self, offer.message_id, offer.attempt, text, keyless=keyless)
 
@@ -220,7 +220,7 @@ class Watcher:
         remembered = {
             "was_ready": self.senses.was_ready,
             "had_turn": self.senses.had_turn,
-            "limit": self.troubles.stored,
+            "troubles": self.troubles.stored,
         }
 
         def report(tx: Transaction) -> None:
