@@ -2,10 +2,10 @@ import json
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from shared.errors import Problem, TooLarge
+from shared.errors import Invalid, Problem, TooLarge
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 
 # JSON may spell one byte of text with six.
@@ -14,10 +14,13 @@ MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + 4096
 
 async def read_body(request: Request) -> bytes:
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise TooLarge(TEXT_TOO_LARGE)
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                raise TooLarge(TEXT_TOO_LARGE)
+    except ClientDisconnect:
+        raise Invalid("The caller hung up before its request had been read.") from None
     return bytes(body)
 
 

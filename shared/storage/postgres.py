@@ -21,6 +21,8 @@ _STAMP = sa.text(
     "INSERT INTO applied VALUES ('commit', :stamp) ON CONFLICT (source) DO UPDATE SET event_id = excluded.event_id"
 )
 _LAST_STAMP = sa.text("SELECT event_id FROM applied WHERE source = 'commit'")
+# The lock lasts as long as the session, which by default outlives its machine by two hours.
+_DROP_A_SILENT_SESSION = "-c tcp_keepalives_idle=2 -c tcp_keepalives_interval=2 -c tcp_user_timeout=10000"
 _LOCK = sa.text("SELECT pg_try_advisory_lock(hashtext(:schema))")
 
 
@@ -31,7 +33,8 @@ class Postgres(Store):
         self._alone = alone
         self._interrupted = threading.Event()
         self._stamp: str | None = None
-        options = {"options": f"-c search_path={self._schema}", "connect_timeout": 5, "tcp_user_timeout": 10_000}
+        server = f"-c search_path={self._schema} {_DROP_A_SILENT_SESSION}"
+        options = {"options": server, "connect_timeout": 5, "tcp_user_timeout": 10_000}
         try:
             address = sa.make_url(url)
             if not address.drivername.startswith("postgres"):
@@ -60,6 +63,13 @@ class Postgres(Store):
         self._interrupted.set()
 
     def connect(self) -> None:
+        self._sign_in()
+        if not self._lock():
+            log.info("Standing by, as another process holds %s", self._schema)
+            self._stand_by()
+        self.connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+
+    def _sign_in(self) -> None:
         for tries_left in range(CONNECT_TRIES, -1, -1):
             try:
                 self.connection = self._engine.connect()
@@ -68,12 +78,15 @@ class Postgres(Store):
                 if not tries_left or "FATAL:  password" in str(error) or self._interrupted.wait(RETRY_SECONDS):
                     said = str(error.orig).splitlines()[0]
                     raise TryLater(f"PostgreSQL did not let us in ({said}); check BACKLINE_DATABASE_URL.") from None
-        if not self._lock():
-            log.info("Standing by, as another process holds %s", self._schema)
-            while not self._lock():
-                if self._interrupted.wait(RETRY_SECONDS):
-                    raise TryLater("Stopped while standing by.")
-        self.connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
+
+    def _stand_by(self) -> None:
+        while not self._interrupted.wait(RETRY_SECONDS):
+            try:
+                if self._lock():
+                    return
+            except DBAPIError:
+                self.roll_back()  # The next statement then connects afresh.
+        raise TryLater("Stopped while standing by.")
 
     def _lock(self) -> bool:
         locked = bool(self.connection.scalar(_LOCK, {"schema": self._schema}))
