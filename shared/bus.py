@@ -110,8 +110,8 @@ class Bus:
                     subjects=[f"command.{self.service}.>"],
                     retention=RetentionPolicy.WORK_QUEUE,
                     # Senders keep what they send until it is committed, so a stream needs no disk. After a
-                    # write to a full one, a lone nats-server does not carry on once there is room.
-                    storage=StorageType.MEMORY if self._replicas == 1 else StorageType.FILE,
+                    # write to a full one, nats-server does not carry on once there is room, even in a cluster.
+                    storage=StorageType.MEMORY,
                     no_ack=True,
                     max_age=COMMAND_SECONDS,
                     duplicate_window=COMMAND_SECONDS,
