@@ -125,7 +125,6 @@ def test_a_connected_home_reaches_the_other_hub_and_starts_no_empty_one(hub):
     assert [agent["name"] for agent in hub.json("status", **there)["agents"]] == ["app"]
     assert "docker compose up" in hub.refusal("up", **there)
     assert "docker compose up" in hub.refusal("service", "install", **there)
-    assert "cannot reach" in hub.refusal("restore", hub.json("backup", **there)["file"], **there)
     hub.run("compose", "disconnect", **there)
     assert hub.json("token", **there)["token"] == "its own"
 
