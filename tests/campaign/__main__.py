@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 
-from tests.campaign import disk
+from tests.campaign import namespaces
 from tests.campaign.run import Campaign
 from tests.campaign.ways import WAYS
 
@@ -24,8 +24,11 @@ def parse():
     options = parser.parse_args()
     if options.faults < 0 or options.messages < 4 * (options.faults + 1):
         parser.error("give at least four messages for each fault, and four more")
-    if unknown := set(options.only or ()) - set(WAYS[options.way].kinds()):
-        parser.error(f"{unknown.pop()!r} is not one of: {', '.join(WAYS[options.way].kinds())}")
+    way = WAYS[options.way]
+    if options.runtime != "standin" and not way.runs_real_clis:
+        parser.error(f"{options.way} runs only stand-ins, as its agents cannot reach a model on this loopback")
+    if unknown := set(options.only or ()) - set(way.kinds):
+        parser.error(f"{unknown.pop()!r} is not one of: {', '.join(way.kinds)}")
     return options
 
 
@@ -49,7 +52,7 @@ def show(report):
 
 def main():
     options = parse()
-    disk.enter_private_mounts()
+    namespaces.enter(WAYS[options.way].namespaces)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.setswitchinterval(0.001)  # A delivery lasts a few milliseconds, and a fault is aimed at it.
     report = Campaign(options).run()

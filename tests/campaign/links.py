@@ -1,4 +1,4 @@
-"""A loopback TCP link that can be slowed, silenced and cut."""
+"""A TCP link that can be slowed, silenced and cut."""
 
 import socket
 import threading
@@ -7,12 +7,12 @@ from contextlib import suppress
 
 
 class Link:
-    def __init__(self, port):
-        self.delay = 0
-        self._port = port
+    def __init__(self, port, host="127.0.0.1", listen=("127.0.0.1", 0)):
+        self._delay = 0
+        self._target = (host, port)
         self._cut = False
         self._ends = set()
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server(listen)
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -24,6 +24,9 @@ class Link:
         self._hang_up(*self._ends)
         self._cut = False
 
+    def slow(self, seconds):
+        self._delay = seconds
+
     def close(self):
         self._hang_up(self._listener, *self._ends)
         self._listener.close()
@@ -33,7 +36,7 @@ class Link:
             while True:
                 near, _ = self._listener.accept()
                 try:
-                    far = socket.create_connection(("127.0.0.1", self._port))
+                    far = socket.create_connection(self._target)
                 except OSError:
                     near.close()
                     continue
@@ -46,8 +49,8 @@ class Link:
         broken = False  # TCP never carries on past bytes that were lost.
         with suppress(OSError):
             while data := source.recv(1 << 20):
-                if self.delay:
-                    time.sleep(self.delay)
+                if self._delay:
+                    time.sleep(self._delay)
                 broken |= self._cut
                 if not broken:
                     sink.sendall(data)

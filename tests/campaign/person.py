@@ -8,22 +8,21 @@ from contextlib import suppress
 import httpx
 
 from tests.campaign.checker import FIRST_KEY, Notes
-from tests.support.person import attached
 from tests.support.waiting import eventually
 
 CLEAR_LINE, BACKSPACE, PREFIX, PAGE_UP = "\x15", "\x7f", "\x02", "\x1b[5~"
 
 
 class Person:
-    def __init__(self, agent, seed, over):
+    def __init__(self, agent, attach, seed, over):
         self.notes = Notes()
-        self._agent, self._over = agent, over
+        self._agent, self._attach, self._over = agent, attach, over
         self._choose = random.Random(f"{seed} person at {agent.name}")
         self._press = None
 
     def attend(self, tired):
         """Stay attached, and type and scroll until tired."""
-        with attached(self._agent, through_the_hub=False) as self._press:
+        with self._attach(self._agent) as self._press:
             due = time.monotonic() + 3
             while not self._over.wait(0.25):
                 if uncertain := self._uncertain():
@@ -36,7 +35,7 @@ class Person:
         """Attach only when an alert asks for it."""
         while not self._over.wait(0.5):
             if uncertain := self._uncertain():
-                with attached(self._agent, through_the_hub=False) as self._press:
+                with self._attach(self._agent) as self._press:
                     self._settle(uncertain, self.notes.uncertain)
 
     def _draft(self):

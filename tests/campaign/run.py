@@ -1,5 +1,6 @@
 """One campaign: a round of messages for each fault, then the verdict."""
 
+import itertools
 import json
 import random
 import shutil
@@ -75,8 +76,12 @@ class Campaign:
         self.way.start()
         tokens = {name: hub.agent(name, inbox_only=True).token() for name in SENDERS[1:]}
         tokens["owner"] = hub.secret("gateway", "BACKLINE_TOKEN")
-        self.senders = {name: Sender(name, hub.url, token, options.seed) for name, token in tokens.items()}
-        self.people = {agent.name: Person(agent, options.seed, self._over) for agent in self.recipients.start()}
+        self.senders = {
+            name: Sender(name, hub.url, self.way.transport(), token, options.seed) for name, token in tokens.items()
+        }
+        self.people = {
+            agent.name: Person(agent, self.way.attach, options.seed, self._over) for agent in self.recipients.start()
+        }
         self.messages = list(write_messages(random.Random(options.seed), options.messages, SENDERS, [*self.people]))
 
         threads = cleanup.enter_context(ThreadPoolExecutor(len(self.senders) + len(self.people)))
@@ -89,13 +94,12 @@ class Campaign:
             )
 
     def _plan(self):
-        """Every kind comes once before any comes again. Every other one of a kind is aimed."""
+        """Every kind comes once before any comes again. Two in three of a kind are aimed."""
         choose, plan = random.Random(f"{self.options.seed} plan"), []
-        kinds = [kind for kind in self.options.only or self.way.kinds() if kind not in self.way.cannot()]
-        aimed = {kind: number % 2 == 0 for number, kind in enumerate(choose.sample(kinds, len(kinds)))}
+        kinds = [kind for kind in self.options.only or self.way.kinds if kind not in self.way.cannot()]
+        turns = {kind: itertools.count(number) for number, kind in enumerate(choose.sample(kinds, len(kinds)))}
         while kinds and len(plan) < self.options.faults:
-            plan += [(kind, aimed[kind]) for kind in choose.sample(kinds, len(kinds))]
-            aimed = {kind: not was for kind, was in aimed.items()}
+            plan += [(kind, next(turns[kind]) % 3 < 2) for kind in choose.sample(kinds, len(kinds))]
         return plan[: self.options.faults]
 
     def _go_through_the_rounds(self):
@@ -124,8 +128,9 @@ class Campaign:
             time.sleep(lasts)
             ended = time.time()
         self._recover(kind, ended)
-        first = min((prompt.at for prompt in self._prompts() if prompt.at > ended), default=None)
-        self.struck.append(Struck(kind, hit, time.time() - ended, first and first - ended))
+        recovery, restarted = time.time() - ended, self.way.restarted_at(ended) if kind == "kill_hub" else ended
+        first = min((prompt.at for prompt in self._prompts() if prompt.at > restarted), default=None)
+        self.struck.append(Struck(kind, hit, recovery, first and first - restarted))
 
     def _release(self, upto):
         for message in self.messages[self._released : upto]:
@@ -194,7 +199,7 @@ class Campaign:
         found["stuck"] = self.stuck
         found["tracebacks"] = [line[-1500:] for line in self.way.hub.logs().splitlines() if "traceback" in line.lower()]
         restarts = [each.first_delivery for each in self.struck if each.kind == "kill_hub" and each.first_delivery]
-        by_kind = {kind: [each for each in self.struck if each.kind == kind] for kind in self.way.kinds()}
+        by_kind = {kind: [each for each in self.struck if each.kind == kind] for kind in self.way.kinds}
         return {
             **{name: getattr(self.options, name) for name in ("way", "runtime", "seed")},
             "seconds": round(seconds),

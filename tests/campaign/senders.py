@@ -31,11 +31,11 @@ def write_messages(choose, count, senders, agents):
 class Sender:
     """It sends one message at a time, so the order of its messages is beyond doubt."""
 
-    def __init__(self, name, url, token, seed):
+    def __init__(self, name, url, transport, token, seed):
         self.outgoing = queue.Queue()
         self._choose = random.Random(f"{seed} {name}")
         headers = {"Authorization": f"Bearer {token}"}
-        self._api = httpx.Client(base_url=url, headers=headers, timeout=15, trust_env=False)
+        self._api = httpx.Client(base_url=url, transport=transport, headers=headers, timeout=15, trust_env=False)
 
     def run(self, over):
         with self._api:

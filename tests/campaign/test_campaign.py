@@ -21,9 +21,9 @@ def campaign(*words):
     return report
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", ["one-process", "apart"])
 def test_nothing_is_lost_or_repeated_under_each_kind_of_fault(way):
-    kinds = WAYS[way].kinds()
+    kinds = WAYS[way].kinds
     report = campaign("--way", way, "--messages", 200, "--faults", len(kinds))
     assert report["passed"], report["findings"]
     assert report["messages"] == 200

@@ -8,15 +8,14 @@ import signal
 import sys
 import time
 from pathlib import Path
+from pkgutil import resolve_name
 
 from backline.main import main
-from services.router.courier import Courier
-from services.terminal import journal
-from services.terminal.delivery import Delivery
-from services.terminal.tmux.pane import Pane
-from services.terminal.watcher import Watcher
-from shared.outbox import Outbox
-from shared.service import Service
+
+# Each fault imports what it changes, so that a hub with only a stepped clock starts as fast as any other.
+COURIER, DELIVERY = "services.router.courier:Courier", "services.terminal.delivery:Delivery"
+PANE, WATCHER = "services.terminal.tmux.pane:Pane", "services.terminal.watcher:Watcher"
+OUTBOX, SERVICE = "shared.outbox:Outbox", "shared.service:Service"
 
 
 def die():
@@ -24,6 +23,7 @@ def die():
 
 
 def die_at(owner, method, moment, when=lambda *_: True):
+    owner = resolve_name(owner)
     original = getattr(owner, method)
 
     async def planted(self, *arguments):
@@ -43,6 +43,8 @@ def settles(_, batch):
 
 def first_read_fails():
     """The first read of a pane while a message is on offer."""
+    from services.terminal.watcher import Watcher
+
     original, failed = Watcher.look, []
 
     async def look(self):
@@ -89,6 +91,8 @@ def stepped_clock():
 
 def no_journal():
     """The terminal remembers no attempt."""
+    from services.terminal import journal
+
     journal.blocks = lambda *_: False
     journal.UNSETTLED = journal.UNSETTLED.limit(0)
 
@@ -103,6 +107,8 @@ def no_deduplication():
 
 
 def router_never_hears_outcomes():
+    from shared.outbox import Outbox
+
     original = Outbox._post
 
     async def post(self, consumer, batch):
@@ -161,20 +167,25 @@ def is_outcome(name, body, _):
 
 
 CRASHES = {
-    "before_storing": lambda: die_at(Service, "answer", "before", is_send),
-    "before_offering": lambda: die_at(Courier, "_push", "before"),
-    "after_loading": lambda: die_at(Pane, "load", "after"),
-    "after_staging": lambda: die_at(Delivery, "_stage", "after"),
-    "after_pasting": lambda: die_at(Pane, "paste", "after"),
-    "before_enter": lambda: die_at(Pane, "press", "before"),
-    "after_enter": lambda: die_at(Pane, "press", "after"),
-    "before_hearing_the_hook": lambda: die_at(Watcher, "hear", "before", is_prompt_hook),
-    "after_hearing_the_hook": lambda: die_at(Watcher, "hear", "after", is_prompt_hook),
-    "before_reporting": lambda: die_at(Outbox, "_post", "before", settles),
-    "after_the_router_commits": lambda: die_at(Service, "answer", "after", is_outcome),
+    "before_storing": lambda: die_at(SERVICE, "answer", "before", is_send),
+    "before_offering": lambda: die_at(COURIER, "_push", "before"),
+    "after_loading": lambda: die_at(PANE, "load", "after"),
+    "after_staging": lambda: die_at(DELIVERY, "_stage", "after"),
+    "after_pasting": lambda: die_at(PANE, "paste", "after"),
+    "before_enter": lambda: die_at(PANE, "press", "before"),
+    "after_enter": lambda: die_at(PANE, "press", "after"),
+    "before_hearing_the_hook": lambda: die_at(WATCHER, "hear", "before", is_prompt_hook),
+    "after_hearing_the_hook": lambda: die_at(WATCHER, "hear", "after", is_prompt_hook),
+    "before_reporting": lambda: die_at(OUTBOX, "_post", "before", settles),
+    "after_the_router_commits": lambda: die_at(SERVICE, "answer", "after", is_outcome),
 }
 
-if __name__ == "__main__":
-    for name in sys.argv.pop(1).split(","):
+
+def plant(names):
+    for name in names.split(","):
         (CRASHES.get(name) or globals()[name])()
+
+
+if __name__ == "__main__":
+    plant(sys.argv.pop(1))
     main()

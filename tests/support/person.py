@@ -14,11 +14,11 @@ from tests.support.waiting import eventually
 
 
 @contextmanager
-def attached(agent, through_the_hub=True):
-    """Yields a function that presses keys."""
+def attached(agent, through_the_hub=True, prefix=()):
+    """Yields a function that presses keys. `prefix` runs tmux somewhere else."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 51, 200, 0, 0))
-    by_tmux = ["tmux", "-u", "-S", agent.socket, "attach", "-t", agent.pane]
+    by_tmux = [*prefix, "tmux", "-u", "-S", agent.socket, "attach", "-t", agent.pane]
     client = subprocess.Popen(
         [BACKLINE, "agent", "attach", agent.name] if through_the_hub else by_tmux,
         stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True,
