@@ -72,7 +72,7 @@ class Hands:
         self._struck.close()
 
     def link_to_nats(self):
-        self._link = Link(4222, "nats", listen=("0.0.0.0", 4222))
+        self._link = Link(4222, "nats-itself", listen=4222)
 
     def slow(self, seconds):
         self._link.slow(seconds)

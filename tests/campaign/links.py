@@ -7,12 +7,12 @@ from contextlib import suppress
 
 
 class Link:
-    def __init__(self, port, host="127.0.0.1", listen=("127.0.0.1", 0)):
+    def __init__(self, port, host="127.0.0.1", listen=0):
         self._delay = 0
         self._target = (host, port)
         self._cut = False
         self._ends = set()
-        self._listener = socket.create_server(listen)
+        self._listener = socket.create_server(("127.0.0.1", listen))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 

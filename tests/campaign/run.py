@@ -19,10 +19,9 @@ from tests.campaign.person import Person
 from tests.campaign.recipients import RealClis, Standins
 from tests.campaign.senders import Sender, write_messages
 from tests.campaign.ways import WAYS
+from tests.campaign.ways.base import START_SECONDS, STUCK_SECONDS, Stuck
 
 SENDERS = ("owner", "sender-1", "sender-2", "sender-3")
-# Longer than an uncertain message takes to be noticed, and shorter than the safety sweep.
-STUCK_SECONDS = 45
 # About one fault in ten that can last outlasts the hub's own timeouts.
 LONG_SECONDS = 5.5
 LASTING = ("pause_", "fill_", "cut_", "delay_")
@@ -35,10 +34,6 @@ class Struck:
     recovery: float
     """From its end until every service answers and every unattended agent is being served."""
     first_delivery: float | None
-
-
-class Stuck(Exception):
-    pass
 
 
 class Campaign:
@@ -152,7 +147,8 @@ class Campaign:
             owed = {message.to for message in self._owed() if message.to.startswith("alone")}
             return owed <= {prompt.agent for prompt in self._prompts() if prompt.at > ended}
 
-        self._wait(self.way.hub.is_healthy, f"the hub was not healthy after {kind}")
+        patience = START_SECONDS if kind.startswith(("kill_", "strand_")) else STUCK_SECONDS
+        self._wait(self.way.hub.is_healthy, f"the hub was not healthy after {kind}", every=0.2, within=patience)
         self._wait(lambda: all(each.ids for each in self.messages[: self._released]), f"sends failed after {kind}")
         self._wait(served, f"deliveries did not resume after {kind}")
 
@@ -167,8 +163,8 @@ class Campaign:
         self._wait(lambda: not waiting(), "the queues did not empty", every=0.25)
         time.sleep(0.5)  # A real CLI reports a prompt before it asks the model.
 
-    def _wait(self, condition, otherwise, every=0.05):
-        deadline = time.monotonic() + STUCK_SECONDS
+    def _wait(self, condition, otherwise, every=0.05, within=STUCK_SECONDS):
+        deadline = time.monotonic() + within
         while not condition():
             for job in self._jobs:
                 if job.done():

@@ -11,6 +11,10 @@ import httpx
 from shared.config import SERVICES
 from tests.support.person import attached
 
+# Longer than an uncertain message takes to be noticed, and shorter than the safety sweep.
+STUCK_SECONDS = 45
+# For a dozen processes to start on a loaded machine.
+START_SECONDS = 180
 CLOCK_KINDS = ("clock_forwards", "clock_backwards")
 CLOCK_STEPS = (5, 90, 3600, 86400)
 DELAYS = (0.05, 0.3, 1.5)
@@ -19,6 +23,10 @@ COMMON_KINDS = (
     *("fill_disk", *CLOCK_KINDS),
 )
 KINDS_APART = (*COMMON_KINDS, *(f"kill_{service}" for service in SERVICES), "cut_link", "delay_link")
+
+
+class Stuck(Exception):
+    pass
 
 
 class Way:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from shared.config import SERVICES
-from tests.campaign.ways.base import CLOCK_KINDS, DELAYS, KINDS_APART, Way, between, done
+from tests.campaign.ways.base import CLOCK_KINDS, DELAYS, KINDS_APART, START_SECONDS, Way, between, done
 from tests.support import clock
 from tests.support.hub import SUPPORT, Agent, Hub, free_port, write_script
 from tests.support.person import attached
@@ -22,7 +22,6 @@ FILES = (SUPPORT.parents[1] / "deploy/docker-compose.yml", Path(__file__).with_s
 PYTHON = "/opt/backline/bin/python"
 INSIDE = ("-P", "-m", "tests.campaign.inside")
 PARTS = ("nats", *SERVICES)
-START_SECONDS = 180
 SITECUSTOMIZE = """\
 import sys
 if "up" in sys.orig_argv:
@@ -151,10 +150,10 @@ class Compose(Way):
     def start(self):
         hub = self.hub
         hub.up()
-        self._helper, self._terminal = (
-            hub.cleanup.enter_context(closing(hub.remote(service))) for service in ("campaign", "terminal")
+        self._disks, self._terminal, self._link = (
+            hub.cleanup.enter_context(closing(hub.remote(service))) for service in ("campaign", "terminal", "terminal")
         )
-        self._helper.ask("link_to_nats")
+        self._link.ask("link_to_nats")
         eventually(hub.is_healthy, START_SECONDS, 0.2)
         hub.api.headers["Authorization"] = f"Bearer {hub.secret('gateway', 'BACKLINE_TOKEN')}"
         if clock.LIBRARY:
@@ -204,8 +203,8 @@ class Compose(Way):
         return _paused(self.hub.remote("terminal"), int(pid))
 
     def fill_disk(self, choose):
-        self._helper.ask("prepare_to_fill")
-        return between(partial(self._helper.ask, "fill"), partial(self._helper.ask, "empty"))
+        self._disks.ask("prepare_to_fill")
+        return between(partial(self._disks.ask, "fill"), partial(self._disks.ask, "empty"))
 
     def cut_link(self, choose):
         remote = self.hub.remote_at_network_of(choose.choice(PARTS))
@@ -213,7 +212,7 @@ class Compose(Way):
         return _by(remote, between(partial(switch, False), partial(switch, True)))
 
     def delay_link(self, choose):
-        slow = partial(self._helper.ask, "slow")
+        slow = partial(self._link.ask, "slow")
         return between(partial(slow, choose.choice(DELAYS)), partial(slow, 0))
 
     def _main_process(self, part):

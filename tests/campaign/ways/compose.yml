@@ -16,7 +16,9 @@ x-small-disk: &small-disk
   driver_opts: {type: tmpfs, device: tmpfs, o: "nr_blocks=65536,mode=1777"}
 
 services:
-  nats: *service
+  nats:
+    <<: *service
+    networks: {default: {aliases: [nats-itself]}}
   gateway: *service
   router: *service
   notify: *service
@@ -26,10 +28,9 @@ services:
     environment:
       <<: *environment
       PATH: /campaign/bin:/usr/local/bin:/usr/bin:/bin
-      BACKLINE_NATS_URL: tls://campaign:4222
+    extra_hosts: ["nats:127.0.0.1"] # A link that can be slowed listens there.
 
-  # It fills the volumes, and keeps them mounted while their containers are down. It is also a link
-  # that can be slowed, between the terminal and NATS.
+  # It fills the volumes, and keeps them mounted while their containers are down.
   campaign:
     <<: *service
     image: backline

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
@@ -12,7 +13,7 @@ from shared.secrets import new_token
 from tests.campaign import namespaces
 from tests.campaign.disk import Disk
 from tests.campaign.network import Bridged, Loopback
-from tests.campaign.ways.base import DELAYS, KINDS_APART, between
+from tests.campaign.ways.base import DELAYS, KINDS_APART, START_SECONDS, STUCK_SECONDS, Stuck, between
 from tests.campaign.ways.local import Processes
 from tests.support.clock import Clock, ClockFile
 from tests.support.hub import SUPPORT, Agent, Hub, free_port
@@ -23,9 +24,9 @@ from tests.support.waiting import eventually
 NODES, HOSTS = ("nats-1", "nats-2", "nats-3"), ("host-1", "host-2")
 GATEWAYS, ROUTERS = ("gateway-1", "gateway-2"), ("router-1", "router-2")
 HUB = (*GATEWAYS, *ROUTERS, "notify")
-BY_ROLE = {"nats": NODES, "gateway": GATEWAYS, "router": ROUTERS, "notify": ("notify",), "terminal": HOSTS}
+BY_ROLE = {"nats": NODES, "gateway": GATEWAYS, "notify": ("notify",), "terminal": HOSTS}
 MACHINES = (*NODES, *HUB, *HOSTS, "postgres")
-START_SECONDS = 180
+NEED_THE_BRIDGE = ("cut_nats", "cut_postgres", "strand_router")
 
 
 class EitherGateway(httpx.HTTPTransport):
@@ -148,14 +149,19 @@ class Cluster(Hub):
             return text.encode() in log.read()
 
     def leading_router(self):
-        return next((router for router in ROUTERS if self._has_logged(router, json.dumps("ready"))), None)
+        """None while a router that has been replaced is yet to find that out."""
+        leaders = self.leaders()
+        return leaders[0] if len(leaders) == 1 else None
+
+    def leaders(self):
+        return [router for router in ROUTERS if self._has_logged(router, json.dumps("ready"))]
 
     def _is_served(self):
         if self._postgres.process.poll() is not None:  # It gives up if it cannot recover, as on a full disk.
             self._postgres.launch()
         for machine, process in list(self.processes.items()):
             if process.poll() is not None:
-                assert machine in ROUTERS and self._has_logged(machine, "took over"), self.logs()[-5000:]
+                assert machine in ROUTERS and self._has_logged(machine, "took over"), f"{machine} has ended"
                 self._start_machine(machine)
         leader = self.leading_router()
         return leader and all(self._has_logged(router, "Standing by") for router in ROUTERS if router != leader)
@@ -185,7 +191,7 @@ class Cluster(Hub):
 class Machines(Processes):
     kinds = (
         *KINDS_APART,
-        *("kill_postgres", "kill_everything", "fill_nats_disk", "fill_postgres_disk", "cut_nats", "cut_postgres"),
+        *("kill_postgres", "kill_everything", "fill_nats_disk", "fill_postgres_disk", *NEED_THE_BRIDGE),
     )
     namespaces = ("mount", "net")
 
@@ -208,7 +214,7 @@ class Machines(Processes):
 
     def cannot(self):
         reason = "network namespaces are not allowed, or iproute2 is missing, so the other links were on loopback"
-        return super().cannot() | dict.fromkeys(() if self._bridged else ("cut_nats", "cut_postgres"), reason)
+        return super().cannot() | dict.fromkeys(() if self._bridged else NEED_THE_BRIDGE, reason)
 
     def transport(self):
         return EitherGateway(self.hub.gateways)
@@ -219,7 +225,7 @@ class Machines(Processes):
 
     def _part(self, role, choose):
         """A fault on a host is aimed at a delivery on that host."""
-        machine = self.hub.leading_router() if role == "router" else choose.choice(BY_ROLE[role])
+        machine = choose.choice(self.hub.leaders() if role == "router" else BY_ROLE[role])
         if machine in HOSTS:
             self._watched = (machine,)
         return machine
@@ -262,6 +268,17 @@ class Machines(Processes):
 
     def cut_postgres(self, choose):
         return self._network.cut("postgres")
+
+    @contextmanager
+    def strand_router(self, choose):
+        """It is cut off until the standby has taken over, and comes back believing that it leads."""
+        with self._network.cut(self._part("router", choose)):
+            yield
+            deadline = time.monotonic() + STUCK_SECONDS
+            while self.hub.leading_router():
+                if time.monotonic() > deadline:
+                    raise Stuck("the standby did not take over")
+                time.sleep(0.1)
 
     def delay_link(self, choose):
         return self._network.delayed(self._linked(choose), choose.choice(DELAYS))
