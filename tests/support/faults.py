@@ -56,6 +56,19 @@ def first_read_fails():
     Watcher.look = look
 
 
+def slow_looks():
+    """As on a machine that is short of processor time."""
+    from services.terminal.watcher import Watcher
+
+    original = Watcher.look
+
+    async def look(self):
+        await asyncio.sleep(0.6)
+        return await original(self)
+
+    Watcher.look = look
+
+
 def fast_clock():
     """On SIGUSR1, the hub's clocks and timers run 24 hours in about ten seconds."""
     wall, steady, speed, since = time.time, time.monotonic, 8640, []
