@@ -16,6 +16,7 @@ as_root() {
 is_present() {
     case $1 in
         ca-certificates) ! on_path apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
+        iproute2) [ "$(uname)" = Darwin ] || on_path ip || [ -x /usr/sbin/ip ] ;;
         nats-server) on_path nats-server || [ -x /usr/sbin/nats-server ] ;;
         nodejs) on_path node ;;
         postgresql) on_path initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ;;

@@ -33,7 +33,7 @@ class Config:
         self.agent = os.environ.get("BACKLINE_AGENT") or None
         self.nats_replicas = _number("BACKLINE_NATS_REPLICAS", 5) or 1
         self.nats_url = os.environ.get("BACKLINE_NATS_URL") or None
-        self.nats_bind = os.environ.get("BACKLINE_NATS_BIND", "").strip() or "127.0.0.1"
+        self.nats_bind = os.environ.get("BACKLINE_NATS_BIND", "").strip()
         self.nats_port = _number("BACKLINE_NATS_PORT", 65535)
         self.nats_cluster = os.environ.get("BACKLINE_NATS_CLUSTER", "").replace(",", " ").split()
         self.nats_cluster_port = _number("BACKLINE_NATS_CLUSTER_PORT", 65535) or 6222

@@ -63,6 +63,7 @@ class Connection:
         self._requests: dict[str, _Request] = {}
         self._bodies: dict[str, bytes] = {}
         self._last_error = ""
+        self._was_refused = False
 
     async def open(self, credential: Credential, on_closed: Callable[[], None], patience: float | None) -> None:
         async def closed() -> None:
@@ -100,7 +101,7 @@ class Connection:
     def _refusal(self, cause: str) -> TryLater | SignInNeeded:
         if self.user == HUB:
             fix = "Check that it runs, and BACKLINE_NATS_URL (tls:// if it listens beyond loopback) and its token."
-        elif "authorization" in cause.lower():
+        elif self._was_refused:
             return SignInNeeded(REFUSED)
         else:
             fix = "Check that the hub runs, and that this machine can reach its NATS port."
@@ -176,6 +177,7 @@ class Connection:
     async def note_error(self, error: Exception) -> None:
         text = str(error) or type(error).__name__
         refused = self.user != HUB and "authorization" in text.lower()
+        self._was_refused |= refused
         if text != self._last_error:
             log.warning("NATS: %s", REFUSED if refused else text)
         elif refused and self.nats.is_reconnecting:

@@ -37,6 +37,13 @@ OUTBOX = sa.Table(
 _CONFIRMED = OUTBOX.delete().where(OUTBOX.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
+def store(tx: Transaction, event: Event) -> Posted:
+    """By itself, for a service that is not running: it sends the event when it starts."""
+    posted = Posted(id=new_id(), kind=type(event).__name__, data=event.model_dump_json())
+    tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
+    return posted
+
+
 class Outbox:
     def __init__(self, source: str, database: Database, bus: Bus, spawn: Spawn) -> None:
         self._source = source
@@ -52,9 +59,7 @@ class Outbox:
             self._queue(row.consumer, Posted(id=row.id, kind=row.kind, data=row.data))
 
     def add(self, tx: Transaction, event: Event) -> None:
-        posted = Posted(id=new_id(), kind=type(event).__name__, data=event.model_dump_json())
-        tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
-        tx.after_commit(self._queue, event.consumer, posted)
+        tx.after_commit(self._queue, event.consumer, store(tx, event))
 
     def measure(self) -> None:
         for consumer in SERVICES:

@@ -26,9 +26,11 @@ def _path(name: str) -> str:
 
 
 def _absolute(folder: str | None) -> str | None:
+    if folder is None or folder.startswith("~"):  # That is the home on the agent's own host.
+        return folder
     try:
-        return None if folder is None else str(Path(folder).expanduser().absolute())
-    except (OSError, RuntimeError):
+        return str(Path(folder).absolute())
+    except OSError:
         raise Invalid(f"The folder {folder} cannot be found; change to one that exists.") from None
 
 

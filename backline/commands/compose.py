@@ -58,7 +58,7 @@ def terminal(place: str, project: str | None, as_json: bool) -> None:
     link.move_terminal(config, link.Link.of(config), place)
     if place == "host" and is_free(config.folder("run") / "terminal.lock"):
         started: list[str] = []
-        start(config, ["terminal"], detach=True, announce=started.append)
+        start(config, ["terminal"], detach=True, announce=lambda url, _: started.append(url))
         if not started:  # This is the detached process, and it has been stopped.
             return
     link.wait_for_terminal()

@@ -21,9 +21,9 @@ def up(detach: bool, only: tuple[str, ...], as_json: bool) -> None:
 
         parts = parts_on_host(config)
 
-    def announce(url: str) -> None:
+    def announce(url: str, state: str) -> None:
         what = f"The host {config.name}" if config.joined else ", ".join(parts) or "Backline"
-        report(as_json, {"url": url}, f"{what} is running at {url}")
+        report(as_json, {"url": url}, f"{what} is {state}" + f" at {url}" * (state == "running"))
 
     start(config, parts, detach, announce)
 

@@ -31,7 +31,7 @@ def uses_tls(config: Config) -> bool:
 
 def choose_port(config: Config, last: int | None) -> int:
     """The last one if it is free, so that services in other processes find the server again."""
-    fixed = config.nats_port or (NATS_PORT if uses_tls(config) else 0)
+    fixed = config.nats_port or ((last or NATS_PORT) if uses_tls(config) else 0)
     for port in [fixed] if fixed else [last or 0, 0]:
         family = socket.AF_INET6 if ":" in config.nats_bind else socket.AF_INET
         try:

@@ -42,13 +42,16 @@ class NatsServer:
             # Hosts get in at once, before the router can say who they are.
             hub, *others = json.loads((self._folder / "nats.conf").read_text())["authorization"]["users"]
             self._users = others if hub == nats_config.hub_user(self.token) else []
-        port = nats_config.choose_port(config, last_port)
+        last_bind = (self._folder / "bind").read_text() if last_port and (self._folder / "bind").exists() else None
+        # A home keeps both, or a restart would cut its hosts off.
+        config.nats_bind = config.nats_bind or last_bind or "127.0.0.1"
+        port = nats_config.choose_port(config, last_port if last_bind == config.nats_bind else None)
         self._settings = nats_config.server_settings(config, self._folder, self.token, port)
         self._write_settings(self._users)
         address = nats_config.with_port(nats_config.reachable(config.nats_bind), port)
         self.url = f"{'tls' if nats_config.uses_tls(config) else 'nats'}://{address}"
-        secrets.write_private(self._folder / "url", self.url)
-        secrets.write_private(self._folder / "port", str(port))
+        for name, value in {"url": self.url, "bind": config.nats_bind, "port": str(port)}.items():
+            secrets.write_private(self._folder / name, value)
         self._process = self._spawn()
         threading.Thread(target=self._keep_running, daemon=True).start()
 

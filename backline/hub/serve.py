@@ -21,17 +21,18 @@ from shared.logs import SERVICE
 from shared.service import Service
 from shared.waiting import cancel
 
+Ready = Callable[[str], None]
+"""Told `running`, and before that `standing by` if it waits for another process to fail."""
 
-def serve(
-    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
-) -> None:
+
+def serve(config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Ready) -> None:
     # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
     uvloop.run(_serve(config, names, nats, listener, ready))
 
 
 async def _serve(
-    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
+    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Ready
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -43,7 +44,11 @@ async def _serve(
             service.neighbours = list(services.values())
             # In a task, so that a standby can be stopped while it waits.
             starting = asyncio.create_task(running.enter_async_context(service.running()))
-            await asyncio.wait([starting, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+            outcomes = [starting, asyncio.create_task(stop.wait())]
+            while not (await asyncio.wait(outcomes, timeout=0.2, return_when="FIRST_COMPLETED"))[0]:
+                if service.database.store.standing_by and service.runs_alone:
+                    ready("standing by")
+                    await asyncio.wait(outcomes, return_when="FIRST_COMPLETED")
             if not starting.done():
                 await cancel([starting])
                 return
@@ -54,7 +59,7 @@ async def _serve(
         if front := services.get("gateway") or next(iter(services.values()), None):
             SERVICE.set(front.name)
             running.push_async_callback((await _listen(front, listener)).shutdown)
-        ready()
+        ready("running")
         endings = [stop, *(service.failed for service in services.values())]
         await asyncio.wait([asyncio.create_task(event.wait()) for event in endings], return_when="FIRST_COMPLETED")
         if not stop.is_set():

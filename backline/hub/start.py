@@ -15,7 +15,8 @@ from shared import logs, secrets
 from shared.config import SERVICES, Config
 from shared.errors import Conflict, Invalid, Problem
 
-Announce = Callable[[str], None]
+Announce = Callable[[str, str], None]
+"""Told the address, and whether it is `running` or `standing by`."""
 
 
 def start(config: Config, only: list[str], detach: bool, announce: Announce) -> None:
@@ -49,16 +50,16 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
         said = os.read(news, 4096).decode()
         if not said.startswith("http"):
             raise Problem(said or f"The hub stopped while starting; see {config.home / 'logs'}.")
-        announce(said)
+        announce(*said.split(" ", 1))
         return
     _leave_the_terminal(config.folder("logs") / f"{name}.out")
     for descriptor in held:
         locks.sign(descriptor)
     with os.fdopen(tell_parent, "wb", buffering=0) as parent:
 
-        def report(text: str) -> None:
+        def report(*words: str) -> None:
             if not parent.closed:
-                parent.write(text.encode())
+                parent.write(" ".join(words).encode())
                 parent.close()
 
         try:
@@ -101,10 +102,10 @@ def _run(config: Config, parts: list[str], listener: socket.socket, announce: An
         gc.disable()  # Imports make no garbage, and looking for it lengthens them by a tenth.
         from backline.hub.serve import serve
 
-        def ready() -> None:
+        def ready(state: str) -> None:
             gc.freeze()
             gc.enable()
-            announce(url)
+            announce(url, state)
             sys.stdout.flush()
 
         serve(config, [part for part in parts if part != "nats"], server, listener, ready)

@@ -163,6 +163,8 @@ def host_started(router: Router, tx: Transaction, event: terminal.HostStarted) -
 def launched(router: Router, tx: Transaction, event: terminal.Launched) -> None:
     if not (agent := tx.find(Agent, event.agent_id)):
         return
+    if agent.launch_id not in (None, event.launch_id):
+        router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=agent.launch_id))
     tx.update(Agent, agent.id, launch_id=event.launch_id, tmux_socket=event.tmux_socket, pane=event.pane)
     feed.record(router, tx, "agent.started", agent, agent.runtime)
     set_status(router, tx, agent, Status(state="starting", condition="agent_working"))

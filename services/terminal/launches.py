@@ -32,6 +32,9 @@ topic = Topic[Terminal]()
 @topic.handles(contract.LAUNCH)
 async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> Nothing:
     await terminal.need_settings()
+    # The router loses sight of an agent that is moved away from a revoked host, and back.
+    if running := next((each for each in terminal.watchers.values() if each.launch.agent_id == request.agent_id), None):
+        return await _report_again(terminal, running.launch)
     private = terminal.settings.tmux_server == "private"
     socket = str(terminal.places.tmux_socket) if private else sessions.default_socket()
     token = secrets.new_token(secrets.AGENT_PREFIX)
@@ -58,6 +61,18 @@ async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> No
     _watch(terminal, await _adopt(terminal, row, pane_id, pid))
     await _router_has_heard(terminal)
     return Nothing()
+
+
+async def _report_again(terminal: Terminal, running: Launch) -> Nothing:
+    def report(tx: Transaction) -> bool:
+        if row := tx.find(Launch, running.id):
+            terminal.outbox.add(tx, _launched(row))
+        return bool(row)
+
+    if not await terminal.database.run(report):
+        raise TryLater("Its last launch is just ending; try again.")
+    await _router_has_heard(terminal)
+    raise Conflict("It is still running on this host from before; stop it with `backline agent stop`, then start it.")
 
 
 @topic.handles(contract.END)

@@ -17,6 +17,8 @@ class Store(ABC):
     """Every method blocks. All but `copy_to` and `interrupt` belong to one thread."""
 
     connection: sa.Connection
+    standing_by = False
+    """Another process held the service when this one opened it."""
 
     def __init__(self, mark: Path, revisions: Path) -> None:
         self.mark = mark

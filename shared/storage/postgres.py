@@ -80,6 +80,7 @@ class Postgres(Store):
                     raise TryLater(f"PostgreSQL did not let us in ({said}); check BACKLINE_DATABASE_URL.") from None
 
     def _stand_by(self) -> None:
+        self.standing_by = True
         while not self._interrupted.wait(RETRY_SECONDS):
             try:
                 if self._lock():

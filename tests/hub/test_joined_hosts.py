@@ -60,6 +60,8 @@ def test_a_joined_host_runs_agents_that_reach_the_hub_through_it(apart, database
         assert hub.run("doctor", environment=there).returncode == 0
 
         hub.kill(*(name for name in hub.processes if name != "laptop"))
+        if not apart:  # The home remembers them.
+            del hub.environment["BACKLINE_NATS_BIND"], hub.environment["BACKLINE_NATS_PORT"]
         hub.start()
         web.deliver("after the hub restarted")
 
@@ -109,6 +111,34 @@ def test_a_revoked_host_is_cut_off_and_nothing_is_pasted_twice(open_hub):
     hub.kill("laptop", how=signal.SIGTERM)
     assert hub.json("host", "leave", environment=there)["left"]
     assert "No hub" in hub.refusal("status", environment=there)
+
+
+def test_an_agent_that_outlived_its_hosts_revocation_can_be_stopped(hub):
+    hub.join("laptop")
+    web, own = hub.agent_by_command("web", "--host", "laptop"), socket.gethostname()
+    hub.run("host", "revoke", "laptop")
+    hub.kill("laptop", how=signal.SIGTERM)
+    invite = hub.invite("laptop")
+    hub.run("agent", "set", "web", "--host", own)
+    hub.join("laptop", invite)
+    hub.run("agent", "set", "web", "--host", "laptop")
+    assert "still running" in hub.refusal("agent", "start", "web")
+    hub.run("agent", "stop", "web")
+    hub.agent_by_command("web", "web").deliver("again")
+    assert len(web.events("start")) == 2
+
+
+def test_a_restore_does_not_undo_a_revocation(hub):
+    hub.join("laptop")
+    web = hub.agent_by_command("web", "--host", "laptop")
+    as_web = {"BACKLINE_TOKEN": web.events("start")[0]["environment"]["BACKLINE_TOKEN"]}
+    backup = hub.json("backup")["file"]
+    hub.run("host", "revoke", "laptop")
+    hub.kill("hub", how=signal.SIGTERM)
+    assert hub.json("restore", backup)["hosts"] == ["laptop"]
+    hub.start()
+    eventually(lambda: hub.run("status", environment=as_web, check=False).returncode)
+    assert states(hub)["laptop"] == "revoked" and web.inspect()["state"] == "offline"
 
 
 def test_nats_beyond_loopback_speaks_only_tls(open_hub):

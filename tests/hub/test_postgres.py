@@ -45,7 +45,7 @@ def test_a_standby_router_takes_over(hub_on_postgres):
     app.hold()
     waiting = app.tell("waiting")
     standby = hub.start_part("router", name="standby")
-    eventually(lambda: "Standing by" in hub.logs())
+    eventually(lambda: "router is standing by" in hub.logs(), within=60)
     hub.kill("router")
     app.release()
     hub.run("tell", "app", "after")
