@@ -166,13 +166,14 @@ class Delivery:
             waited = time.monotonic() - began
             giving_up = waited > patience or keys.mixed_for() > MIXED_SECONDS
             read_transcript = giving_up or waited > next_transcript
-            next_transcript += ENTER_AGAIN_SECONDS * read_transcript
             if verdict := await self._evidence(read_transcript):
                 return verdict
             if giving_up:
                 return "uncertain", keys.trouble
-            if not read_transcript:  # Reading it took time, so the screen may have moved on.
-                await keys.step(snapshot, seen)
+            if read_transcript:  # Reading it took time, so the screen may have moved on.
+                snapshot, seen = await watcher.look()
+                next_transcript = time.monotonic() - began + ENTER_AGAIN_SECONDS
+            await keys.step(snapshot, seen)
             # The hook ends this wait. Looking often helps only until Enter has been pressed.
             pause = 0.1 if keys.entered_at else min(0.1, max(0.001, waited / 5))
         return "delivered", BY_HOOK

@@ -249,3 +249,8 @@ def test_a_visit_before_the_clock_was_set_back_does_not_make_a_paste_uncertain(n
             wait_for_death(hub)
             hub.start(Clock.PLANT)
             app.deliver(folded, key="k")
+
+
+def test_a_slow_terminal_still_presses_enter(new_hub):
+    app = new_hub.start("slow_looks").agent()
+    new_hub.until(app.tell("hello"), within=40, outcome="delivered")
