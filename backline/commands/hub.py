@@ -21,9 +21,9 @@ def up(detach: bool, only: tuple[str, ...], as_json: bool) -> None:
 
         parts = parts_on_host(config)
 
-    def announce(url: str) -> None:
+    def announce(url: str, state: str) -> None:
         what = f"The host {config.name}" if config.joined else ", ".join(parts) or "Backline"
-        report(as_json, {"url": url}, f"{what} is running at {url}")
+        report(as_json, {"url": url}, f"{what} is {state}" + f" at {url}" * (state == "running"))
 
     start(config, parts, detach, announce)
 
@@ -43,12 +43,18 @@ def down(as_json: bool) -> None:
 
 @click.command()
 @click.option("--retry", is_flag=True, help="First retry the events that were set aside.")
+@click.option("--runtime", metavar="R", help="Instead, prove delivery to your installed CLI, at no cost.")
 @json_option
-def doctor(retry: bool, as_json: bool) -> None:
+def doctor(retry: bool, runtime: str | None, as_json: bool) -> None:
     """Check the set-up, and name each fix."""
-    from backline.hub.checks import run_checks
+    if runtime is None:
+        from backline.hub.checks import run_checks
 
-    checks = run_checks(Config(), retry)
+        checks = run_checks(Config(), retry)
+    else:
+        from backline.trial.proof import prove
+
+        checks = prove(runtime.strip().lower())
     rows = []
     for check in checks:
         rows.append(("ok" if check["ok"] else "FIX", check["name"], check["detail"]))

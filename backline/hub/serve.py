@@ -22,10 +22,11 @@ from shared.logs import SERVICE
 from shared.service import Service
 from shared.waiting import cancel
 
+Ready = Callable[[str], None]
+"""Told `running`, and before that `standing by` if it waits for another process to fail."""
 
-def serve(
-    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
-) -> bool:
+
+def serve(config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Ready) -> bool:
     """Returns True if it stopped in order to restart onto a new version."""
     # A database thread gives up the interpreter at every statement, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
@@ -33,7 +34,7 @@ def serve(
 
 
 async def _serve(
-    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Callable[[], None]
+    config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Ready
 ) -> bool:
     stop, version = asyncio.Event(), installed()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -45,7 +46,11 @@ async def _serve(
             service.neighbours = list(services.values())
             # In a task, so that a standby can be stopped while it waits.
             starting = asyncio.create_task(running.enter_async_context(service.running()))
-            await asyncio.wait([starting, asyncio.create_task(stop.wait())], return_when="FIRST_COMPLETED")
+            outcomes = [starting, asyncio.create_task(stop.wait())]
+            while not (await asyncio.wait(outcomes, timeout=0.2, return_when="FIRST_COMPLETED"))[0]:
+                if service.database.store.standing_by and service.runs_alone:
+                    ready("standing by")
+                    await asyncio.wait(outcomes, return_when="FIRST_COMPLETED")
             if not starting.done():
                 await cancel([starting])
                 return False
@@ -56,7 +61,7 @@ async def _serve(
         if front := services.get("gateway") or next(iter(services.values()), None):
             SERVICE.set(front.name)
             running.push_async_callback((await _listen(front, listener)).shutdown)
-        ready()
+        ready("running")
         upgraded = asyncio.create_task(until_upgraded(list(services.values()), version))
         endings = [asyncio.create_task(each.wait()) for each in (stop, *(each.failed for each in services.values()))]
         await asyncio.wait([upgraded, *endings], return_when="FIRST_COMPLETED")

@@ -64,7 +64,7 @@ async def checks(terminal: Terminal) -> list[hub.Check]:
             hub.Check(
                 name=f"runtime {name}",
                 ok=bool(program) or not needed,
-                detail=program or "not on the hub's PATH",
+                detail=(program or "not on the hub's PATH") + " (unverified: never run)" * (not runtime.verified),
                 fix=fix if needed and not program else None,
             )
         )

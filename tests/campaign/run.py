@@ -1,5 +1,6 @@
 """One campaign: a round of messages for each fault, then the verdict."""
 
+import itertools
 import json
 import random
 import shutil
@@ -18,10 +19,9 @@ from tests.campaign.person import Person
 from tests.campaign.recipients import RealClis, Standins
 from tests.campaign.senders import Sender, write_messages
 from tests.campaign.ways import WAYS
+from tests.campaign.ways.base import START_SECONDS, STUCK_SECONDS, Stuck
 
 SENDERS = ("owner", "sender-1", "sender-2", "sender-3")
-# Longer than an uncertain message takes to be noticed, and shorter than the safety sweep.
-STUCK_SECONDS = 45
 # About one fault in ten that can last outlasts the hub's own timeouts.
 LONG_SECONDS = 5.5
 LASTING = ("pause_", "fill_", "cut_", "delay_")
@@ -34,10 +34,6 @@ class Struck:
     recovery: float
     """From its end until every service answers and every unattended agent is being served."""
     first_delivery: float | None
-
-
-class Stuck(Exception):
-    pass
 
 
 class Campaign:
@@ -75,8 +71,12 @@ class Campaign:
         self.way.start()
         tokens = {name: hub.agent(name, inbox_only=True).token() for name in SENDERS[1:]}
         tokens["owner"] = hub.secret("gateway", "BACKLINE_TOKEN")
-        self.senders = {name: Sender(name, hub.url, token, options.seed) for name, token in tokens.items()}
-        self.people = {agent.name: Person(agent, options.seed, self._over) for agent in self.recipients.start()}
+        self.senders = {
+            name: Sender(name, hub.url, self.way.transport(), token, options.seed) for name, token in tokens.items()
+        }
+        self.people = {
+            agent.name: Person(agent, self.way.attach, options.seed, self._over) for agent in self.recipients.start()
+        }
         self.messages = list(write_messages(random.Random(options.seed), options.messages, SENDERS, [*self.people]))
 
         threads = cleanup.enter_context(ThreadPoolExecutor(len(self.senders) + len(self.people)))
@@ -89,13 +89,12 @@ class Campaign:
             )
 
     def _plan(self):
-        """Every kind comes once before any comes again. Every other one of a kind is aimed."""
+        """Every kind comes once before any comes again. Two in three of a kind are aimed."""
         choose, plan = random.Random(f"{self.options.seed} plan"), []
-        kinds = [kind for kind in self.options.only or self.way.kinds() if kind not in self.way.cannot()]
-        aimed = {kind: number % 2 == 0 for number, kind in enumerate(choose.sample(kinds, len(kinds)))}
+        kinds = [kind for kind in self.options.only or self.way.kinds if kind not in self.way.cannot()]
+        turns = {kind: itertools.count(number) for number, kind in enumerate(choose.sample(kinds, len(kinds)))}
         while kinds and len(plan) < self.options.faults:
-            plan += [(kind, aimed[kind]) for kind in choose.sample(kinds, len(kinds))]
-            aimed = {kind: not was for kind, was in aimed.items()}
+            plan += [(kind, next(turns[kind]) % 3 < 2) for kind in choose.sample(kinds, len(kinds))]
         return plan[: self.options.faults]
 
     def _go_through_the_rounds(self):
@@ -124,8 +123,9 @@ class Campaign:
             time.sleep(lasts)
             ended = time.time()
         self._recover(kind, ended)
-        first = min((prompt.at for prompt in self._prompts() if prompt.at > ended), default=None)
-        self.struck.append(Struck(kind, hit, time.time() - ended, first and first - ended))
+        recovery, restarted = time.time() - ended, self.way.restarted_at(ended) if kind == "kill_hub" else ended
+        first = min((prompt.at for prompt in self._prompts() if prompt.at > restarted), default=None)
+        self.struck.append(Struck(kind, hit, recovery, first and first - restarted))
 
     def _release(self, upto):
         for message in self.messages[self._released : upto]:
@@ -147,7 +147,8 @@ class Campaign:
             owed = {message.to for message in self._owed() if message.to.startswith("alone")}
             return owed <= {prompt.agent for prompt in self._prompts() if prompt.at > ended}
 
-        self._wait(self.way.hub.is_healthy, f"the hub was not healthy after {kind}")
+        patience = START_SECONDS if kind.startswith(("kill_", "strand_")) else STUCK_SECONDS
+        self._wait(self.way.hub.is_healthy, f"the hub was not healthy after {kind}", every=0.2, within=patience)
         self._wait(lambda: all(each.ids for each in self.messages[: self._released]), f"sends failed after {kind}")
         self._wait(served, f"deliveries did not resume after {kind}")
 
@@ -162,8 +163,8 @@ class Campaign:
         self._wait(lambda: not waiting(), "the queues did not empty", every=0.25)
         time.sleep(0.5)  # A real CLI reports a prompt before it asks the model.
 
-    def _wait(self, condition, otherwise, every=0.05):
-        deadline = time.monotonic() + STUCK_SECONDS
+    def _wait(self, condition, otherwise, every=0.05, within=STUCK_SECONDS):
+        deadline = time.monotonic() + within
         while not condition():
             for job in self._jobs:
                 if job.done():
@@ -194,7 +195,7 @@ class Campaign:
         found["stuck"] = self.stuck
         found["tracebacks"] = [line[-1500:] for line in self.way.hub.logs().splitlines() if "traceback" in line.lower()]
         restarts = [each.first_delivery for each in self.struck if each.kind == "kill_hub" and each.first_delivery]
-        by_kind = {kind: [each for each in self.struck if each.kind == kind] for kind in self.way.kinds()}
+        by_kind = {kind: [each for each in self.struck if each.kind == kind] for kind in self.way.kinds}
         return {
             **{name: getattr(self.options, name) for name in ("way", "runtime", "seed")},
             "seconds": round(seconds),
