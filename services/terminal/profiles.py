@@ -1,6 +1,7 @@
 """Launch profiles: a private file each, read at a launch and nowhere else."""
 
 import asyncio
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -91,7 +92,7 @@ def _write(places: Places, request: contract.SetProfile) -> Profile:
     except NotFound:
         profile = Profile(config_dir=str(places.profiles / f"{request.name}.config"))
     if request.config_dir is not None:
-        profile.config_dir = request.config_dir or None
+        profile.config_dir = os.path.expanduser(request.config_dir) or None  # noqa: PTH111  # Path's can raise.
     if request.endpoint is not None:
         profile.endpoint = request.endpoint or None
     profile.env = {name: value for name, value in (profile.env | request.env).items() if value is not None}
