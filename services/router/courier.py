@@ -24,6 +24,7 @@ class Out:
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     status: Status | None = None
     outranked: bool = False
+    unanswered: bool = False
 
 
 class Courier:
@@ -48,6 +49,9 @@ class Courier:
     def drop(self, agent_id: str) -> None:
         self._out.pop(agent_id, None)
 
+    def finds_away(self, agent_id: str) -> bool:
+        return agent_id in self._out and self._out[agent_id].unanswered
+
     async def first_answer(self, agent_id: str, message_id: str) -> Status | None:
         """How the terminal found the agent when it took this offer, if it says so quickly."""
         out = self._out.get(agent_id)
@@ -62,13 +66,13 @@ class Courier:
                     return
                 out.offer.fence = (self.epoch, next(self._count))
                 try:
-                    out.status = await self._bus.call(OFFER, out.offer, out.host_id)
+                    out.status, out.unanswered = await self._bus.call(OFFER, out.offer, out.host_id), False
                     return
                 except (NotFound, Conflict) as refusal:
                     log.info("Offer refused: %s", refusal, extra={"message_id": out.offer.message_id})
                     return
                 except Problem:
-                    pass
+                    out.unanswered = True
                 finally:
                     out.answered.set()
             await asyncio.sleep(0.25)

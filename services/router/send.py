@@ -87,10 +87,11 @@ async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message 
         return Receipt(id=draft.id, outcome=outcome, condition=None, to=agent.name, detail=steer.detail)
     if seen := await router.courier.first_answer(agent.id, draft.id):
         return Receipt(id=draft.id, outcome="stored", condition=seen.condition, to=agent.name)
+    last_known = "unknown" if router.courier.finds_away(agent.id) else agent.condition
     return Receipt(
         id=draft.id,
         outcome=shown_outcome(agent, "stored"),
-        condition=waiting_for(agent, draft.id, "stored", agent.condition),
+        condition=waiting_for(agent, draft.id, "stored", last_known),
         to=agent.name,
         detail="It waits in the inbox." if agent.inbox_only else None,
     )

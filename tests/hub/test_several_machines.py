@@ -49,10 +49,12 @@ def test_a_host_that_drops_off_is_away_and_its_messages_wait(two_hosts):
         assert "away" in hub.run("status").stdout.splitlines()[2]
         assert "host laptop" in hub.run("doctor", check=False).stdout
         assert hub.alerts() == []
+        assert web.send("three")["condition"] == "unknown"
     finally:
         os.kill(hub.processes["laptop"].pid, signal.SIGCONT)
-    hub.until(sent[-1], outcome="delivered")
-    assert web.bodies() == ["one", "two"]
+    web.until(waiting=0)
+    assert [hub.message(each)["outcome"] for each in sent] == ["delivered"] * 2
+    assert web.bodies() == ["one", "two", "three"]
 
 
 def test_two_gateways_share_their_tokens(hub_on_postgres):
