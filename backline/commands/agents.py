@@ -133,12 +133,13 @@ def start(folder: str | None, as_json: bool, **wanted: Any) -> None:
 
 
 def describe_start(started: Json, resumed: bool) -> str:
+    afresh = resumed and not started["resumed"] and not started.get("already_running")
     state = "ready" if started["state"] == "idle" else _state(started)
     facts = ", ".join(filter(None, [None if started["inbox_only"] else started["runtime"], started["repo"]]))
     lines = [
         f"{started['name']}: {state}" + (f" ({facts})" if facts else ""),
         started.get("new") and f"It is a new agent, in {started['dir']}.",
-        "It had no conversation to continue, so this is a new one." * (resumed and not started["resumed"]),
+        "It had no conversation to continue, so this is a new one." * afresh,
         _need(started),
     ]
     return "\n".join(filter(None, lines))

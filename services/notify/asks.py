@@ -21,7 +21,7 @@ from shared.waiting import wait_for
 topic = Topic[Notify]()
 
 # An agent's state is read from its pane, so it can be ahead of the ask, which comes by way of the router.
-ARRIVAL_SECONDS = 5
+ARRIVAL_SECONDS = 7
 COMMANDS: dict[Choice, str] = {
     "approve": "approve",
     "approve_for_conversation": "approve --conversation",

@@ -50,7 +50,7 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> Starte
         wanted = await options.checked(router, agent, request, host_id, request.runtime)
         await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request, wanted))
         await launch(router, agent_id, request.resume)
-    return Started(**dict(await until_started(router, agent_id)), new=new)
+    return Started(**dict(await until_started(router, agent_id)), new=new, already_running=bool(agent.launch_id))
 
 
 async def launch(router: Router, agent_id: str, resume: bool) -> None:

@@ -47,7 +47,11 @@ def _reply(tx: Transaction, message: Message, agent: Agent | None) -> Reply:
     if message.outcome in _ON_ITS_WAY:
         return reply
     entries = select(Entry).where(Entry.agent_id == message.agent_id).order_by(col(Entry.id)).limit(1)
-    prompt = tx.first(entries.where(Entry.ref == message.id))
+    # By its `ref` alone, or the planner may walk the agent's whole timeline.
+    prompts = [
+        entry for entry in tx.all(select(Entry).where(Entry.ref == message.id)) if entry.agent_id == message.agent_id
+    ]
+    prompt = min(prompts, key=lambda entry: entry.id, default=None)
     # A crash can make a hook be heard twice.
     ends_a_turn = col(Entry.kind).in_(["prompt", "reply", "no_reply"]) & col(Entry.ref).is_distinct_from(message.id)
     if message.outcome not in ("delivered", "handed_off"):

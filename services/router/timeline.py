@@ -20,8 +20,8 @@ from shared.waiting import wait_for
 
 topic = Topic[Router]()
 
-# A search reads this much in each transaction, so that no delivery waits long behind it.
-SCAN_ROWS = 500
+# This much is read in each transaction, so that no delivery waits long behind it.
+SCAN_ROWS = 200
 PAGE_CHARACTERS = 2_000_000
 
 
@@ -69,9 +69,8 @@ async def _find(
 ) -> tuple[list[Entry], bool]:
     """A page of matches, and whether there are more."""
     words = _folded(request.search).split()
-    query = select(Entry).where(Entry.agent_id == agent_id).limit(SCAN_ROWS if words else request.limit + 1)
+    query = select(Entry).where(Entry.agent_id == agent_id).limit(SCAN_ROWS)
     query = query.order_by(col(Entry.id).desc() if request.latest else col(Entry.id))
-    query = query.where(Entry.kind == request.kind) if request.kind else query
 
     def scan(after: int, end: int, tx: Transaction) -> Sequence[Entry]:
         return tx.all(query.where(Entry.id > after, Entry.id <= end))
@@ -79,7 +78,7 @@ async def _find(
     found, size = list[Entry](), 0
     while rows := await router.database.run(partial(scan, after, end)):
         for row in rows:
-            if not words or all(map(_folded(row.text).__contains__, words)):
+            if request.kind in (None, row.kind) and (not words or all(map(_folded(row.text).__contains__, words))):
                 if len(found) == request.limit or size > PAGE_CHARACTERS:
                     return found, True
                 found.append(row)

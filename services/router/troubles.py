@@ -28,7 +28,9 @@ def follow(router: Router, tx: Transaction, agent: Agent, status: Status, at: fl
     if (kind := status.trouble) and kind != before.trouble:
         text = ALERTS[kind].format(name=agent.name, runtime=agent.runtime)
         router.outbox.add(tx, AlertRaised(key=f"{kind}:{new_id()}", kind=kind, agent_id=agent.id, text=text, at=at))
-    has_reset = status.resets_at and status.state == "idle" and before.state != "idle"
+    has_reset = (
+        status.resets_at and status.state == "idle" and (before.state, before.resets_at) != ("idle", status.resets_at)
+    )
     is_news = status.resets_at and status.resets_at.timestamp() > (agent.carried_on_at or 0) + SAME_LIMIT_SECONDS
     if has_reset and is_news and router.settings.agents_carry_on:
         tx.update(Agent, agent.id, carried_on_at=at)

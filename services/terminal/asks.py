@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # A dialog may be caught half drawn.
 STEADY_SECONDS = 0.2
 IN_DOUBT_SECONDS = 2
+# Some CLIs draw a dialog before they run its hook, which has the full text.
+HOOK_SECONDS = 5
 # No hook reports an answer at the terminal.
 LOOK_SECONDS = 1
 UNREADABLE = ""
@@ -73,8 +75,9 @@ class Asks:
             self._candidate = (fingerprint, now)
         # What a person types into a dialog changes it with each key.
         typing = seen.key_age is not None and seen.key_age < KEY_QUIET_SECONDS
-        hook_is_due = seen.signal and seen.signal.state == "busy" and not self.is_superseded
-        patience = IN_DOUBT_SECONDS if not dialog or hook_is_due or (typing and self.open) else STEADY_SECONDS
+        patience = IN_DOUBT_SECONDS if not dialog or (typing and self.open) else STEADY_SECONDS
+        if seen.signal and seen.signal.state == "busy" and not self.is_superseded:
+            patience = HOOK_SECONDS
         if (left := self._candidate[1] + patience - now) > 0:
             self.next_look = min(left + 0.01, 0.25)
         else:

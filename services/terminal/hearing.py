@@ -66,15 +66,15 @@ class Hearing:
             watcher.session = replace(watcher.session, transcript=Path(path))
         if _CONVERSATION.fullmatch(conversation := runtime.conversation(payload) or ""):
             watcher.session = replace(watcher.session, conversation=conversation)
-        watcher.troubles.note_activity()
         if signal := runtime.signal(payload):
             watcher.senses.hear(signal)
             watcher.wake()
+        watcher.troubles.note_hook(signal)
         prompt = runtime.prompt(payload)
         if prompt is not None or (signal and signal.state in ("idle", "blocked")):
             watcher.steers.end_of_turn()
         # Started together, they share a commit.
-        records = [self._remember(), watcher.recorder.add(list(runtime.entries(payload)))]
+        records = [self._remember(), watcher.recorder.add(payload)]
         if message_id := opening_id(prompt or ""):
             records.append(self._prompt_reported(message_id))
         await asyncio.gather(*filter(None, records))

@@ -5,11 +5,12 @@ no commit and no call to a delivery.
 """
 
 import asyncio
+import logging
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from services.terminal import transcripts
 from services.terminal.condition import Observation
 from services.terminal.context import Terminal
 from services.terminal.pasting import opening_id
-from services.terminal.runtimes.base import Entry, Usage
+from services.terminal.runtimes.base import Entry, Payload, Usage
 from services.terminal.tables import Bookmark, Seen, Unsent
 from shared.contracts.terminal import Note, Noted, Spent
 from shared.contracts.timeline import EntryKind, Tokens
@@ -31,6 +32,7 @@ from shared.topic import PRUNE_ROWS, Topic
 if TYPE_CHECKING:
     from services.terminal.watcher import Watcher
 
+log = logging.getLogger(__name__)
 topic = Topic[Terminal]()
 
 GATHER_SECONDS = 0.1
@@ -67,13 +69,27 @@ class Recorder:
         tx.insert(Unsent, agent_id=self._agent_id, note=note.model_dump_json())
         tx.after_commit(self._terminal.notes_added.set)
 
-    def add(self, items: Sequence[Entry | Usage]) -> asyncio.Future[None] | None:
-        """From a hook."""
-        if not items:
-            return None
-        self.expect_more()
-        self._follow_turns(items)
-        return self._terminal.database.run(lambda tx: self._store(tx, items))
+    def add(self, payload: Payload) -> Awaitable[None] | None:
+        async def finish(storing: Awaitable[None]) -> None:
+            with self._never_in_the_way():
+                await storing
+
+        with self._never_in_the_way():
+            if items := list(self._watcher.runtime.entries(payload)):
+                self.expect_more()
+                self._follow_turns(items)
+                return finish(self._terminal.database.run(lambda tx: self._store(tx, items)))
+        return None
+
+    @contextmanager
+    def _never_in_the_way(self) -> Iterator[None]:
+        """A CLI's next version may write what we cannot read. That costs entries, and must not stop deliveries."""
+        try:
+            yield
+        except TryLater:
+            raise
+        except Exception as error:  # Its text could quote the conversation.
+            log.warning("A timeline entry was not read: %s", type(error).__name__, extra={"agent_id": self._agent_id})
 
     def expect_more(self) -> None:
         self._unread, self._resting_since, self.awaits_reply = True, None, False
@@ -83,7 +99,8 @@ class Recorder:
         watcher, now = self._watcher, time.monotonic()
         if watcher.status.state not in ("idle", "blocked"):
             self.expect_more()
-        if watcher.status.state not in ("idle", "blocked") or not self._unread:
+            return
+        if not self._unread:
             return
         began = self._resting_since = self._resting_since or now
         complete = now - began >= LATE_SECONDS
@@ -121,15 +138,16 @@ class Recorder:
         watcher, database = self._watcher, self._terminal.database
         bookmark = await database.run(lambda tx: tx.find(Bookmark, self._agent_id))
         before = bookmark.cursor if bookmark else None
-        items, cursor = await asyncio.to_thread(transcripts.read_on, watcher.runtime, watcher.session, before)
 
         def store(tx: Transaction) -> None:
             tx.put(Bookmark, self._agent_id, cursor=cursor)
             tx.after_commit(self._follow_turns, [item for item in items if not self._was_seen(tx, item)])
             self._store(tx, items)
 
-        if cursor != before:
-            await database.run(store)
+        with self._never_in_the_way():
+            items, cursor = await asyncio.to_thread(transcripts.read_on, watcher.runtime, watcher.session, before)
+            if cursor != before:
+                await database.run(store)
 
     def _follow_turns(self, items: Sequence[Entry | Usage]) -> None:
         for item in items:

@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass, replace
 
 from services.terminal.condition import Observation, last_error
 from services.terminal.runtimes import limits
-from services.terminal.runtimes.base import Runtime
+from services.terminal.runtimes.base import Runtime, Signal
 from services.terminal.screen import Screen
 from shared.contracts.agents import Status, Trouble
 from shared.contracts.base import moment
@@ -49,15 +49,16 @@ class Troubles:
     def stored(self) -> str:
         return json.dumps([self._limit and astuple(self._limit), self._state, self._trouble])
 
-    def note_activity(self) -> None:
-        """A hook has run."""
+    def note_hook(self, signal: Signal | None) -> None:
+        if signal and signal.state == "busy" and not signal.only_in_turn:
+            self._limit = None  # This turn may end with the same words, and mean a later time.
         if self._state == "busy":
             self._state = ""
 
     def with_reset(self, seen: Observation) -> Observation:
         _, error = last_error(seen)
-        if seen.reading.kind == "busy" or (seen.signal and seen.signal.state == "busy" and seen.signal_age < 1):
-            self._limit = None  # The next turn may end with the same words, and mean a later time.
+        if seen.reading.kind == "busy":
+            self._limit = None
         elif error and not (self._limit and self._limit.error.split() == error.split()):
             self._limit = Limit(error, limits.resets_at(error, time.time() - seen.quiet_for))
         if error and self._limit and self._limit.resets_at:

@@ -113,6 +113,7 @@ class AgentView(Options, Status):
 
 class Started(AgentView):
     new: Annotated[bool, Field(description="This call recorded the agent.")]
+    already_running: bool
 
 
 class OneAgent(Request):

@@ -1,5 +1,6 @@
 """A dialog becomes an ask, and an answer reaches that dialog or none."""
 
+from tests.support.hooks import has_run, until_heard
 from tests.support.person import attached
 from tests.support.waiting import eventually
 
@@ -47,7 +48,7 @@ def test_a_stale_answer_presses_nothing_even_for_a_dialog_that_looks_the_same(hu
     app.deliver("%%ask deploy;deploy")
     first = next_ask(hub)
     app.press("3")
-    eventually(lambda: [hook["name"] for hook in app.events("hook")].count("PermissionRequest") == 2)
+    eventually(lambda: has_run(app, "PermissionRequest") == 2)
     assert "nothing was pressed" in hub.refusal("agent", "approve", "app", "--ask", first["id"])
     second = next_ask(hub, first)
     assert second["text"] == first["text"] and answers(app) == [("deploy", "3")]
@@ -63,6 +64,7 @@ def test_an_ask_outlives_the_hub_and_a_rename_but_not_its_agent(hub):
     app, web = hub.agent(), hub.agent("web", inbox_only=True)
     app.deliver("%%ask one;two")
     ask = next_ask(hub)
+    until_heard(app, "PermissionRequest")
     hub.kill()
     hub.start()
     hub.run("agent", "set", "app", "--name", "shop")

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 
+from tests.support.hooks import until_heard
 from tests.support.waiting import eventually
 
 
@@ -17,7 +18,7 @@ def sessions(agent):
 def reboot(hub, agents):
     server = hub.tmux_pid()
     hub.kill()
-    for pid in (server, *(agent.pid for agent in agents)):
+    for pid in (*(agent.pid for agent in agents), server):
         os.kill(pid, signal.SIGKILL)
 
 
@@ -120,6 +121,7 @@ def test_a_limit_keeps_its_reset_time_and_the_agent_is_told_to_carry_on_once(hub
     app.deliver(f"%%fail {error}")
     blocked = app.until(state="blocked", reason="quota", detail=error)
     assert abs(datetime.fromisoformat(blocked["resets_at"]).timestamp() - time.time() - 7200) < 120
+    until_heard(app, "StopFailure")
     assert "blocked until" in hub.run("status").stdout
     hub.kill()
     hub.start()
@@ -129,12 +131,13 @@ def test_a_limit_keeps_its_reset_time_and_the_agent_is_told_to_carry_on_once(hub
     eventually(lambda: len(app.submitted()) == 2)
     app.deliver("with the setting off, only the queue moves")
     hub.run("config", "set", "agents.carry_on", "true")
-    for text in ("first", "second"):
-        failed = app.deliver(f"%%fail You've hit your {text} usage limit. Try again in 3s.")
-        app.deliver(f"after {failed}")
-        app.until(condition="ready", waiting=0)
-    told = [body for body in app.bodies() if "Carry on" in body]
-    assert len(told) == 1 and app.bodies().index(told[0]) in (4, 5)
+    brief_limit = "%%fail You've hit your usage limit. Try again in 1s."
+    app.deliver(brief_limit)
+    eventually(lambda: "Carry on" in app.bodies()[-1])
+    app.deliver(brief_limit)
+    app.deliver("the same limit again is left to the owner")
+    app.until(condition="ready", waiting=0)
+    assert ["Carry on" in body for body in app.bodies()] == [False] * 4 + [True, False, False]
 
 
 def test_a_stall_and_an_unknown_screen_each_raise_one_alert_until_they_pass(hub):

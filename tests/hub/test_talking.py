@@ -1,5 +1,6 @@
 """Steering, waiting for a reply, groups, pausing and interrupting."""
 
+import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,9 +24,11 @@ def test_a_steer_joins_the_running_turn_once_or_is_dropped(hub):
     assert app.send("left 日本", steer=True, key="k")["id"] == steer["id"]
     hub.kill()
     hub.start()
-    app.script(tool_calls=1)
+    calls = itertools.count(1)
+    # A hook gives up on a hub that is slow, and leaves the steer to the next.
+    eventually(lambda: app.script(tool_calls=next(calls)) or printed(app), within=60)
     hub.until(steer["id"], outcome="handed_off")
-    app.script(tool_calls=2)
+    app.script(tool_calls=next(calls))
     assert printed(app) == [f"[via:backline from:owner id:{steer['id']}] left 日本"]
 
     late = app.tell("too late", steer=True)
@@ -33,7 +36,7 @@ def test_a_steer_joins_the_running_turn_once_or_is_dropped(hub):
     hub.until(late, outcome="not_taken")
     app.press("C-u")
     app.hold()
-    app.script(tool_calls=3)
+    app.script(tool_calls=next(calls))
     unfinished = app.tell("stopped first", steer=True)
     hub.run("agent", "stop", "app")
     assert hub.message(unfinished)["outcome"] == "cancelled"

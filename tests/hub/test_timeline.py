@@ -2,6 +2,7 @@ import json
 import subprocess
 from datetime import date
 
+from tests.support.hooks import has_run, until_heard
 from tests.support.hub import BACKLINE
 from tests.support.waiting import eventually
 
@@ -15,9 +16,10 @@ def test_the_log_has_each_turn_in_order_and_can_be_searched(hub):
     app = hub.agent()
     app.deliver("%%run true %%say Die STRASSE ist Ärger")
     eventually(lambda: len(entries(hub)) == 3)
+    until_heard(app, "Stop")
     hub.kill()
     app.type("typed while the hub was away\r")
-    eventually(lambda: [hook["name"] for hook in app.events("hook")].count("Stop") == 2)
+    eventually(lambda: has_run(app, "Stop") == 2)
     hub.start()
     eventually(lambda: len(entries(hub)) == 5)
     assert entries(hub) == [
@@ -46,6 +48,17 @@ def test_the_log_has_each_turn_in_order_and_can_be_searched(hub):
     eventually(lambda: entries(hub) == [])
 
 
+def test_a_transcript_that_cannot_be_read_stops_no_delivery(hub):
+    app = hub.agent(transcript=True)
+    app.deliver("one")
+    transcript = eventually(lambda: list((hub.root / "user" / ".claude").rglob("*.jsonl")))[0]
+    with transcript.open("a") as file:
+        print(json.dumps({"message": {"id": "x", "model": "m", "usage": {"input_tokens": "many"}}}), file=file)
+    app.deliver("two")
+    eventually(lambda: "was not read" in hub.logs())
+    assert hub.run("tell", "app", "--wait", "%%say three").stdout == "three\n"
+
+
 def test_following_the_log(hub):
     app = hub.agent()
     app.deliver("%%say before")
@@ -53,6 +66,7 @@ def test_following_the_log(hub):
     with subprocess.Popen(command, env=hub.environment, stdout=subprocess.PIPE) as following:
         try:
             assert json.loads(following.stdout.readline())["text"] == "before"
+            until_heard(app, "Stop")
             hub.kill()
             hub.start()
             app.deliver("%%say after")

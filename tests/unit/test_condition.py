@@ -49,6 +49,12 @@ CASES = {
     "quota": ({"signal": Signal("x", "blocked", "quota"), "signal_age": 9999}, ("blocked", "quota", "agent_working")),
     "provider": ({"signal": SUBMIT, "reading": FAILED}, ("blocked", "provider", "agent_working")),
     "provider, later": ({"signal": SUBMIT, "reading": FAILED, "signal_age": 301}, READY),
+    "provider, until its reset": (
+        {"signal": SUBMIT, "reading": FAILED, "signal_age": 301, "reset_age": -1},
+        ("blocked", "provider", "agent_working"),
+    ),
+    "quota, after its reset": ({"signal": Signal("x", "blocked", "quota"), "reset_age": 1}, READY),
+    "an error from before a resume": ({"signal": None, "reading": FAILED, "replayed": True}, READY),
     "a reply that reads like an error": ({"reading": FAILED}, READY),
     "draft": ({"reading": Reading("prompt", DRAFT), "priority": True}, ("idle", None, "human_typing")),
     "recent key": ({"key_age": 1.9}, ("idle", None, "human_typing")),
@@ -73,6 +79,13 @@ def test_only_priority_skips_the_grace_period():
     patient = Settings.model_validate({"timing.grace_period_seconds": 10})
     assert assess(AT_REST, patient).status.condition == "settling"
     assert assess(replace(AT_REST, priority=True), patient).status.condition == "ready"
+
+
+def test_the_word_to_carry_on_gets_a_head_start():
+    carrying_on = Settings.model_validate({"agents.carry_on": True})
+    just_reset = replace(AT_REST, signal=Signal("x", "blocked", "quota"), reset_age=0.1)
+    later = [just_reset, replace(just_reset, priority=True), replace(just_reset, reset_age=5)]
+    assert [assess(seen, carrying_on).status.condition for seen in later] == ["settling", "ready", "ready"]
 
 
 ages = st.sampled_from([0, 0.02, 0.6, 1.5, 3, 20, 1000])
