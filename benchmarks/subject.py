@@ -14,6 +14,10 @@ from benchmarks.standin import Standin
 from tests.support.waiting import eventually
 
 
+class Refused(Exception):
+    """Its arguments are the status and the reply."""
+
+
 class Subject(ABC):
     """A hub in the scratch folder `root`, with the stand-in agent on its PATH as `claude`."""
 
@@ -110,7 +114,8 @@ class Subject(ABC):
         connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
         response = connection.getresponse()
         reply = response.read()
-        assert response.status == 200, f"{method} {path}: {response.status} {reply}"
+        if response.status != 200:
+            raise Refused(response.status, f"{method} {path}: {reply}")
         return json.loads(reply)
 
     def call(self, method, path, body=None):
@@ -118,7 +123,7 @@ class Subject(ABC):
             return self.request(connection, method, path, body)
 
     def post(self, connection, name, text, **fields):
-        self.request(connection, "POST", "/api/messages", self.message(name, text) | fields)
+        return self.request(connection, "POST", "/api/messages", self.message(name, text) | fields)
 
     def send(self, name, text, **fields):
         """Return when the request began, on the clock of the stand-ins' logs. Connecting is not timed."""
