@@ -16,7 +16,7 @@ RUN npm ci --ignore-scripts \
 
 
 FROM system AS package
-RUN apt-get update && apt-get install -y --no-install-recommends python3-pip python3-venv
+RUN apt-get update && apt-get install -y --no-install-recommends binutils python3-pip python3-venv
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY backline backline
@@ -24,6 +24,9 @@ COPY services services
 COPY shared shared
 RUN python3 -m venv --without-pip /opt/backline \
     && pip --python /opt/backline/bin/python install --no-cache-dir --constraint requirements.lock '.[postgres]'
+# Wheels come with debugging symbols and C sources. strip can break psycopg's, which were edited after linking.
+RUN find /opt/backline -name '*.so' -not -path '*/psycopg_binary*' -exec strip --strip-unneeded {} + \
+    && find /opt/backline -regex '.*\.\(c\|h\|pxd\|pxi\|pyi\|pyx\)' -delete
 
 
 FROM system AS account
