@@ -70,20 +70,22 @@ def backup(file: Path | None, as_json: bool) -> None:
 @json_option
 def restore(file: Path, as_json: bool) -> None:
     """Replace a stopped hub's data with a backup."""
+    from backline.compose import restore as under_compose
     from backline.hub import backup
 
-    if (config := owners_config()).under_compose:
-        raise Conflict(
-            "A restore cannot reach a Compose hub's volumes; run `backline compose disconnect` to restore here."
-        )
+    if (config := owners_config()).joined:
+        raise Conflict("This machine is a host of another's hub; restore there, or first run `backline host leave`.")
     with _file_errors():
-        held, hosts, replaced = backup.restore(config, file)
-    lines = [f"Restored. What it replaced is in {replaced}. Start the hub with `backline up --detach`."]
-    if held:
-        lines.append(f"Held, as they may have been delivered since: {held} waiting. See `backline queue`.")
-    if hosts:
-        lines.append(f"To let in again with `backline host add`, as they may have been revoked: {', '.join(hosts)}.")
-    report(as_json, {"held": held, "hosts": hosts, "replaced": str(replaced)}, "\n".join(lines))
+        restored = (under_compose if config.under_compose else backup).restore(config, file)
+    where, start = restored.replaced, "`backline up --detach`"
+    if config.under_compose:
+        where, start = f"the router's container, at {where}", "`docker compose up --detach`"
+    lines = [f"Restored. What it replaced is in {where}. Start the hub with {start}."]
+    if restored.held:
+        lines.append(f"Held, as they may have been delivered since: {restored.held} waiting. See `backline queue`.")
+    if hosts := ", ".join(restored.hosts):
+        lines.append(f"To let in again with `backline host add`, as they may have been revoked: {hosts}.")
+    report(as_json, vars(restored), "\n".join(lines))
 
 
 @service.command()

@@ -2,18 +2,24 @@
 
 import base64
 import os
+import shutil
 import sqlite3
 import tempfile
 import time
 import zipfile
 import zlib
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backline import client
 from backline.hub import locks
-from shared.config import BACKED_UP, SERVICES, Config
-from shared.errors import Conflict, Invalid
+from shared.config import BACKED_UP, Config
+from shared.errors import Conflict, Invalid, TryLater
+
+if TYPE_CHECKING:
+    from shared.storage.base import Store
 
 
 def back_up(config: Config, target: Path) -> None:
@@ -55,38 +61,73 @@ def _unpack(backup: Path, folder: Path) -> dict[str, Path]:
     return files
 
 
-def restore(config: Config, backup: Path) -> tuple[int, list[str], Path]:
-    """How many messages are now held, the hosts that must join again, and where the data that was replaced is kept."""
+def check(config: Config, backup: Path) -> None:
+    with tempfile.TemporaryDirectory(prefix=".restore-", dir=config.home) as scratch:
+        _unpack(backup, Path(scratch))
+
+
+@dataclass
+class Restored:
+    held: int
+    hosts: list[str]
+    """Those that must join again."""
+    replaced: str
+    """Where the data that was replaced is kept."""
+
+
+def restore(config: Config, backup: Path) -> Restored:
+    from services.terminal.places import Places
+
+    locks.claim(config, "terminal")
+    return restore_into(dict.fromkeys(BACKED_UP, config), backup, Places(config).host_id())
+
+
+def restore_into(homes: dict[str, Config], backup: Path, host_id: str) -> Restored:
+    """Each service may have a home of its own. The router's keeps what is replaced."""
     import services
     from services.router import restoring
-    from services.terminal.places import Places
     from shared import migrations
     from shared.database import Transaction
     from shared.storage import chosen_store
     from shared.storage.base import sqlite_file
-    from shared.storage.postgres import Postgres
 
-    for service in SERVICES:
+    for service, config in homes.items():
         locks.claim(config, service)
-    revisions = {service: Path(services.__file__).parent / service / "migrations" for service in BACKED_UP}
-    with tempfile.TemporaryDirectory(prefix=".restore-", dir=config.home) as scratch:
+    revisions = {service: Path(services.__file__).parent / service / "migrations" for service in homes}
+    with tempfile.TemporaryDirectory(prefix=".restore-", dir=homes["router"].home) as scratch:
         files = _unpack(backup, Path(scratch))
         for service, file in files.items():
             with sqlite_file(file) as connection:
                 migrations.upgrade(connection, revisions[service])
         with sqlite_file(files["router"]) as connection:
             tx = Transaction(connection)
-            held, hosts = restoring.hold_waiting_messages(tx), restoring.adopt_hosts(tx, Places(config).host_id())
+            held, hosts = restoring.hold_waiting_messages(tx), restoring.adopt_hosts(tx, host_id)
 
-        replaced = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=config.folder("backups")))
-        stores = {service: chosen_store(config, service, revisions[service]) for service in files}
+        stores = {service: chosen_store(config, service, revisions[service]) for service, config in homes.items()}
+        replaced = _put_aside(stores, homes["router"].folder("backups"))
         for service, store in stores.items():
-            # Moved, not copied: a damaged database is the usual reason to restore.
-            for path in store.folder.glob(f"{service}.db*"):
-                path.rename(replaced / path.name)
+            store.replace_from(files[service])
+    return Restored(held, hosts, str(replaced))
+
+
+def _put_aside(stores: "dict[str, Store]", folder: Path) -> Path:
+    from sqlalchemy.exc import OperationalError
+
+    from shared.storage.postgres import Postgres
+
+    replaced = Path(tempfile.mkdtemp(prefix=time.strftime("replaced-%Y%m%d-%H%M%S-"), dir=folder))
+    try:
+        for service, store in stores.items():
             if isinstance(store, Postgres):
                 store.copy_to(replaced / f"{service}.from-postgres.db")
-            else:
-                store.mark.with_suffix(".postgres").unlink(missing_ok=True)
-            store.replace_from(files[service])
-    return held, hosts, replaced
+    except OperationalError as error:
+        shutil.rmtree(replaced)
+        said = str(error.orig).splitlines()[0]
+        raise TryLater(f"What is in PostgreSQL could not be copied ({said}); nothing was changed.") from None
+    for service, store in stores.items():
+        # Moved as files: a damaged database is the usual reason to restore.
+        for path in store.folder.glob(f"{service}.db*"):
+            shutil.move(path, replaced)
+        if not isinstance(store, Postgres):
+            store.mark.with_suffix(".postgres").unlink(missing_ok=True)
+    return replaced

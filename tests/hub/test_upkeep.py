@@ -1,14 +1,17 @@
 import json
 import plistlib
 import shlex
+import shutil
 import signal
 import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 from backline.hub.at_login import Launchd
-from shared.config import Config
+from shared.config import BACKED_UP, Config
 from tests.conftest import scratch_hub
-from tests.support.hub import BACKLINE, Agent
+from tests.support.hub import BACKLINE, SUPPORT, Agent, write_script
 from tests.support.waiting import eventually
 
 
@@ -56,6 +59,52 @@ def test_a_backup_of_separate_services_opens_in_a_new_home(hub_apart):
         assert [item["id"] for item in new.json("inbox", environment={"BACKLINE_TOKEN": token})["items"]] == large
         eventually(lambda: new.call("GET", "/api/agents/app")["state"] == "offline")
         Agent(new, new.json("agent", "start", "app")).deliver("hello")
+
+
+def test_a_restore_reaches_the_volumes_of_a_compose_hub(hub_apart):
+    hub, app = hub_apart, hub_apart.agent()
+    hub.run("agent", "stop", "app")
+    waiting = app.tell("in the backup")
+    file = hub.json("backup", hub.root)["file"]
+    app.tell("only in what is replaced")
+    write_script(hub.root / "bin" / "docker", [sys.executable, str(SUPPORT / "standin_docker.py")])
+    link = hub.root / "workstation" / "compose" / "compose.json"
+    link.parent.mkdir(parents=True)
+    link.write_text(json.dumps({"project": "backline", "terminal": "container", "projects": "/code"}))
+    there = {"environment": {"BACKLINE_HOME": str(hub.root / "workstation")}}
+
+    assert "never run" in hub.refusal("restore", file, **there)
+    for service in BACKED_UP:  # As each container does when it starts.
+        shutil.copytree(hub.home_of("nats") / "secrets", hub.home_of(service) / "secrets", dirs_exist_ok=True)
+    assert "already running" in hub.refusal("restore", file, **there)  # Even if Docker does not know of it.
+    hub.kill(how=signal.SIGTERM)
+    (hub.root / "terminal.running").touch()
+    assert "docker compose stop" in hub.refusal("restore", file, **there)
+    (hub.root / "terminal.running").unlink()
+    assert f"{link} is not a whole" in hub.refusal("restore", link, **there)
+    restored = hub.json("restore", file, **there)
+    assert restored["held"] == 1
+    assert any(b"only in what is replaced" in path.read_bytes() for path in Path(restored["replaced"]).iterdir())
+
+    (hub.home_of("terminal") / "terminal" / "host-id").write_text("compose")
+    hub.start()
+    assert [(each["id"], each["outcome"]) for each in hub.json("queue")["items"]] == [(waiting, "held")]
+    app = Agent(hub, hub.json("agent", "start", "app"))
+    hub.run("queue", "resend", waiting)
+    hub.until(waiting, outcome="delivered")
+    (submitted,) = app.submitted()
+    assert "in the backup" in submitted
+
+
+def test_a_restore_that_cannot_reach_postgresql_changes_nothing(hub):
+    box = hub.agent(inbox_only=True)
+    file = hub.json("backup")["file"]
+    box.tell("kept")
+    hub.kill(how=signal.SIGTERM)
+    nowhere = {"BACKLINE_DATABASE_URL": f"postgresql:///backline?host={hub.root}"}
+    assert "nothing was changed" in hub.refusal("restore", file, environment=nowhere)
+    hub.start()
+    assert len(box.inbox()) == 1
 
 
 def test_a_damaged_backup_changes_nothing(hub):
