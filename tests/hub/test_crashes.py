@@ -254,3 +254,17 @@ def test_a_visit_before_the_clock_was_set_back_does_not_make_a_paste_uncertain(n
 def test_a_slow_terminal_still_presses_enter(new_hub):
     app = new_hub.start("slow_looks").agent()
     new_hub.until(app.tell("hello"), within=40, outcome="delivered")
+
+
+def test_tmux_outlives_a_hub_whose_client_is_slow_to_leave(hub):
+    app = hub.agent()
+    app.deliver("before")
+    (client,) = [each for each in psutil.Process(hub.processes["hub"].pid).children() if each.name() == "tmux: client"]
+    client.suspend()
+    hub.kill(how=signal.SIGKILL)
+    for _ in range(5):  # Each is another client that leaves.
+        app.screen()
+    client.kill()
+    hub.start()
+    app.deliver("after")
+    assert app.bodies() == ["before", "after"]

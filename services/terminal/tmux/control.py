@@ -15,7 +15,6 @@ from services.terminal.tmux.sessions import is_listening
 from shared import secrets
 from shared.bus import Spawn
 from shared.errors import TryLater
-from shared.ids import new_id
 
 COMMANDS = Counter("backline_tmux_commands", "Commands sent to tmux.")
 ANSWER_SECONDS = 5
@@ -114,11 +113,12 @@ class Control:
             environment = secrets.without_secrets()
             environment.pop("TMUX", None)
             await self._see_off_last_client(environment)
-            # The client needs a session. This one goes when the client does, and an empty server with it.
+            # The client needs a session. This one ends after this process, and an empty server with it. With
+            # `destroy-unattached`, tmux 3.3 crashes if another client leaves while ours is on its way out.
             command = [*await asyncio.to_thread(_outside_our_unit), "tmux", "-u", "-S", self.socket]
             command += ["-f", str(self._config_file)] if self._config_file else []
-            command += f"-C new-session -s _backline-{new_id()[:4]} -n hub -f no-output cat".split()
-            command += [";", "set-option", "destroy-unattached", "on"]
+            command += f"-C new-session -A -s _backline-{os.getpid()} -n hub -f no-output perl -e".split()
+            command += [f"sleep 1 while kill 0, {os.getpid()}", ";", "set-option", "-w", "remain-on-exit", "off"]
             process = self._last = await asyncio.create_subprocess_exec(
                 *command,
                 stdin=asyncio.subprocess.PIPE,
