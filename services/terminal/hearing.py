@@ -47,7 +47,7 @@ class Hearing:
         if len(self._recent) > REMEMBERED_HOOKS:
             del self._recent[next(iter(self._recent))]
         try:
-            payload = await self._watcher.hear(raw)
+            payload = await self.hear(raw)
         except BaseException:
             heard.set_result(False)
             raise

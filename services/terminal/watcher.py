@@ -20,7 +20,7 @@ from services.terminal.keys import Pace
 from services.terminal.pasting import compose
 from services.terminal.recording import Recorder
 from services.terminal.runtimes import runtimes
-from services.terminal.runtimes.base import Payload, Reading, Session, Signal
+from services.terminal.runtimes.base import Reading, Session, Signal
 from services.terminal.senses import Senses
 from services.terminal.steers import Steers
 from services.terminal.tables import Launch
@@ -232,9 +232,6 @@ class Watcher:
     def _report_again_if_lost(self, stored: asyncio.Future[None]) -> None:
         if stored.exception():
             self._reported, self.looked_at = None, 0
-
-    async def hear(self, raw: bytes) -> Payload | None:
-        return await self.hearing.hear(raw)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from backline.main import main
 
 # Each fault imports what it changes, so that a hub with only a stepped clock starts as fast as any other.
 COURIER, DELIVERY = "services.router.courier:Courier", "services.terminal.delivery:Delivery"
-PANE, WATCHER = "services.terminal.tmux.pane:Pane", "services.terminal.watcher:Watcher"
+PANE, HEARING = "services.terminal.tmux.pane:Pane", "services.terminal.hearing:Hearing"
 OUTBOX, SERVICE = "shared.outbox:Outbox", "shared.service:Service"
 
 
@@ -187,8 +187,8 @@ CRASHES = {
     "after_pasting": lambda: die_at(PANE, "paste", "after"),
     "before_enter": lambda: die_at(PANE, "press", "before"),
     "after_enter": lambda: die_at(PANE, "press", "after"),
-    "before_hearing_the_hook": lambda: die_at(WATCHER, "hear", "before", is_prompt_hook),
-    "after_hearing_the_hook": lambda: die_at(WATCHER, "hear", "after", is_prompt_hook),
+    "before_hearing_the_hook": lambda: die_at(HEARING, "hear", "before", is_prompt_hook),
+    "after_hearing_the_hook": lambda: die_at(HEARING, "hear", "after", is_prompt_hook),
     "before_reporting": lambda: die_at(OUTBOX, "_post", "before", settles),
     "after_the_router_commits": lambda: die_at(SERVICE, "answer", "after", is_outcome),
 }
