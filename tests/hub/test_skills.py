@@ -27,7 +27,7 @@ def test_skills_follow_their_tags_and_leave_git_clean(any_hub):
     hub, project = any_hub, any_hub.folder("app")
     write_skill(project / ".agents" / "skills" / "deploy")
     git(hub, project, "init"), git(hub, project, "add", "."), git(hub, project, "commit", "-m", "Start")
-    (exclude := project / ".git" / "info" / "exclude").write_text("mine\n")
+    (exclude := project / ".git" / "info" / "exclude").write_text("standin.log\n")
     hub.run("skills", "add", write_skill(hub.root / "lint"), "--tag", "ALL")
     hub.run("skills", "add", write_skill(hub.root / "css [2]", "tags: [web]") / "SKILL.md")
     write_skill(store(hub) / "deploy", "tags: [all]")
@@ -46,7 +46,7 @@ def test_skills_follow_their_tags_and_leave_git_clean(any_hub):
     assert seen(linked) == ["css [2]", "deploy"] and Path(removed["path"], "SKILL.md").exists()
 
     hub.run("agent", "stop", "app"), hub.run("agent", "forget", "app")
-    assert not (project / ".claude").exists() and exclude.read_text() == "mine\n"
+    assert not (project / ".claude").exists() and exclude.read_text() == "standin.log\n"
     assert git(hub, project, "status", "--porcelain") == ""
 
 
