@@ -58,7 +58,7 @@ def report(delivery, others, soaked):
     )
     table(("Work", "Time"), *((work, duration(seconds)) for work, seconds in others.items()))
     table(
-        ("Process", "Memory in each quarter of the soak, MB", "Last against second", "Result", "Most open files"),
+        ("Process", "Memory in each quarter of the soak, MB", "Last against third", "Result", "Most open files"),
         *(
             (
                 name,

@@ -7,7 +7,8 @@ from statistics import median
 
 MESSAGES_A_SECOND = 5
 SAMPLE_EVERY = 15 * MESSAGES_A_SECOND
-# Caches fill during the first quarter, so the last is compared with the second.
+# A stand-in's screen is full after six messages, which takes half of the default soak. So the last quarter is
+# compared with the third.
 LEVEL_WITHIN = 0.02
 
 
@@ -39,5 +40,5 @@ def _by_quarter(samples):
 
 
 def _judged(quarters):
-    growth = quarters[-1] / quarters[1] - 1
+    growth = quarters[-1] / quarters[-2] - 1
     return {"memory": quarters, "growth": growth, "level": growth <= LEVEL_WITHIN}
