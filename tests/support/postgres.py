@@ -79,8 +79,11 @@ class Postgres:
         self.process.wait()
 
     def crash(self):
-        self.process.send_signal(signal.SIGQUIT)
-        self.process.wait(60)
+        def ended():
+            self.process.send_signal(signal.SIGQUIT)  # Again and again: one that is just starting may ignore it.
+            return self.process.poll() is not None
+
+        eventually(ended, within=60, every=0.1)
 
     def close(self):
         self.crash()
