@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-import uvicorn
 import uvloop
 
 from backline.hub.admitting import keep_admitting
@@ -18,8 +18,12 @@ from shared import credentials
 from shared.config import Config
 from shared.errors import TryLater
 from shared.logs import SERVICE
-from shared.service import Service
 from shared.waiting import cancel
+
+if TYPE_CHECKING:  # A process that runs only NATS needs neither, and its start would slow the others'.
+    import uvicorn
+
+    from shared.service import Service
 
 Ready = Callable[[str], None]
 """Told `running`, and before that `standing by` if it waits for another process to fail."""
@@ -66,7 +70,9 @@ async def _serve(
             raise TryLater("NATS closed the connection for good, or a standby took over; see `backline logs`.")
 
 
-async def _listen(service: Service, listener: socket.socket) -> uvicorn.Server:
+async def _listen(service: "Service", listener: socket.socket) -> "uvicorn.Server":
+    import uvicorn
+
     settings = uvicorn.Config(
         service.app,
         lifespan="off",
