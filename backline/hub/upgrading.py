@@ -8,9 +8,12 @@ import sysconfig
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from shared.service import Service
 from shared.waiting import wait_for
+
+if TYPE_CHECKING:
+    from shared.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +25,7 @@ def installed() -> bytes:
     return b""
 
 
-def _loads(services: Sequence[Service]) -> bool:
+def _loads(services: Sequence["Service"]) -> bool:
     modules = ["backline.main", "backline.hub.serve", *(f"services.{service.name}.app" for service in services)]
     with suppress(OSError, subprocess.TimeoutExpired):
         trial = [sys.executable, "-P", "-c", f"import {', '.join(modules)}"]
@@ -30,7 +33,7 @@ def _loads(services: Sequence[Service]) -> bool:
     return False
 
 
-async def until_upgraded(services: Sequence[Service], running: bytes) -> None:
+async def until_upgraded(services: Sequence["Service"], running: bytes) -> None:
     if not services:
         await asyncio.Event().wait()  # NATS alone is left running, as every other part depends on it.
     first, seen, warned = services[0], running, running
