@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import TypeVar
@@ -65,6 +65,11 @@ class Draft:
     @cached_property
     def text(self) -> str:
         return sanitise(self.raw_text, from_owner=self.sender == OWNER)
+
+    def copy_for(self, agent: Agent) -> "Draft":
+        copy = replace(self, id=new_id(), key=f"{self.key} {agent.id}")
+        copy.text = self.text  # Sanitised once.
+        return copy
 
     def digest(self, agent: Agent) -> str:
         content = f"{self.sender} {agent.id} {self.rank} {self.expires_in} {self.text}"

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
 
 from sqlalchemy import bindparam
 from sqlmodel import select
@@ -18,7 +17,6 @@ from shared.contracts.base import Call, Page
 from shared.contracts.messages import BROADCAST, MAX_STEER_CHARACTERS, SEND, Broadcast, Receipt, Send, Sending
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, QueueFull, TooLarge
-from shared.ids import new_id
 from shared.topic import Topic
 
 topic = Topic[Router]()
@@ -45,10 +43,7 @@ async def broadcast(router: Router, request: Broadcast, call: Call) -> Page[Rece
     draft = _draft(request, call)
 
     def accept(tx: Transaction) -> list[tuple[Draft, Agent, Message | None]]:
-        copies = [
-            (replace(draft, id=new_id(), key=f"{draft.key} {agent.id}"), agent)
-            for agent in tagged(tx, request.tag, call)
-        ]
+        copies = [(draft.copy_for(agent), agent) for agent in tagged(tx, request.tag, call)]
         return [(copy, agent, store(router, tx, agent, copy, call)) for copy, agent in copies]
 
     stored = await router.database.run(accept)

@@ -40,18 +40,19 @@ async def interrupt(terminal: Terminal, request: OneLaunch, call: Call) -> Press
 
 async def _interrupt(watcher: Watcher) -> bool:
     keys, deadline = list(watcher.runtime.interrupt_keys), time.monotonic() + PATIENCE_SECONDS
-    began, prompt, had_draft = None, watcher.recorder.open_prompt, True
+    began, turn, prompt, had_draft = None, watcher.turn, watcher.recorder.open_prompt, True
     while time.monotonic() < deadline:
         snapshot, seen = await watcher.look()
         if not began and watcher.status.state == "waiting_for_human":
             raise Conflict("It is at a dialog, so nothing was pressed; see `backline asks`.")
-        if watcher.status.state != "busy" or (began and watcher.recorder.open_prompt not in (None, prompt)):
+        if watcher.status.state != "busy" or (began and watcher.turn != turn):  # The next may have begun already.
             if began and prompt and not had_draft:
                 await _clear_restored(watcher, prompt, began)
             return began is not None
         if keys and seen.reading.kind == "busy":
             if snapshot.copy_mode:
                 raise Conflict("Its pane is in copy mode, so nothing was pressed; attach to it and press q.")
+            turn = watcher.turn
             if await watcher.pane.press(keys[0], snapshot.screen):
                 began, had_draft = began or time.time(), not (seen.reading.box and seen.reading.box.empty)
                 del keys[0]

@@ -72,7 +72,7 @@ class Hearing:
         watcher.troubles.note_hook(signal)
         prompt = runtime.prompt(payload)
         if prompt is not None or (signal and signal.state in ("idle", "blocked")):
-            watcher.steers.end_of_turn()
+            watcher.end_turn()
         # Started together, they share a commit.
         records = [self._remember(), watcher.recorder.add(payload)]
         if message_id := opening_id(prompt or ""):

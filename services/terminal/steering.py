@@ -26,7 +26,7 @@ _OPEN = col(Steer.outcome).in_(["offered", "printing"])
 async def steer(terminal: Terminal, request: contract.Steer, call: Call) -> Steered:
     watcher = terminal.watchers.get(request.launch_id)
     result = await _verdict(watcher, request) if watcher else CANCELLED
-    turn = watcher and watcher.steers.turns_ended
+    turn = watcher and watcher.turn
 
     def offer(tx: Transaction) -> tuple[Steer, bool]:
         if new := not tx.find(Steer, request.message_id):
@@ -37,7 +37,7 @@ async def steer(terminal: Terminal, request: contract.Steer, call: Call) -> Stee
 
     row, new = await terminal.database.run(offer)
     if watcher and new and result is OFFERED:
-        if turn == watcher.steers.turns_ended:
+        if turn == watcher.turn:
             watcher.steers.offered.append(row)
             watcher.wake()
         else:

@@ -27,13 +27,10 @@ HANDED_OFF = Steered(outcome="handed_off", detail="The runtime's hook put it int
 class Steers:
     def __init__(self, watcher: "Watcher") -> None:
         self.offered: list[Steer] = []
-        self.turns_ended = 0
         self._watcher = watcher
 
     def follow(self) -> None:
         """After a look."""
-        if self._watcher.status.state in ("idle", "blocked"):
-            self.end_of_turn()
         while self.offered and time.time() - self.offered[0].offered_at > OFFER_SECONDS:
             self.settle([self.offered.pop(0)], TOO_LATE)
 
@@ -41,7 +38,6 @@ class Steers:
         return 0.5 if self.offered else None
 
     def end_of_turn(self) -> None:
-        self.turns_ended += 1
         over, self.offered = self.offered, []
         self.settle(over, TURN_ENDED)
 
@@ -51,7 +47,7 @@ class Steers:
             not count or len(_joined(self.offered[: count + 1])) < MAX_STEER_CHARACTERS
         ):
             count += 1
-        steers, turn = self.offered[:count], self.turns_ended
+        steers, turn = self.offered[:count], self._watcher.turn
         if not steers or not (output := self._watcher.runtime.steer(payload, _joined(steers))):
             return
         del self.offered[:count]
@@ -63,7 +59,7 @@ class Steers:
             )
             printed = await have_printed(output)
         finally:
-            if printed or turn != self.turns_ended:
+            if printed or turn != self._watcher.turn:
                 self.settle(steers, HANDED_OFF if printed else TURN_ENDED)
             else:
                 self.offered[:0] = steers

@@ -64,6 +64,8 @@ class Watcher:
         self.fence = (0, 0)
         self.delivery: Delivery | None = None
         self.no_keyless_for: str | None = None
+        self.turn = 0
+        """Changes whenever it is known that no earlier turn still runs."""
         self.asked_to_end = False
         self.interrupting = asyncio.Lock()
         self.ended = asyncio.Event()
@@ -77,6 +79,10 @@ class Watcher:
 
     def wake(self) -> None:
         self._woken.set()
+
+    def end_turn(self) -> None:
+        self.turn += 1
+        self.steers.end_of_turn()
 
     @property
     def status(self) -> Status:
@@ -176,6 +182,8 @@ class Watcher:
         status = self.troubles.follow(assessment.status, seen, snapshot.screen, self.terminal.settings)
         self._assessment = Assessment(status, assessment.provisional)
         self.asks.follow(snapshot.screen, seen)
+        if status.state in ("idle", "blocked"):
+            self.end_turn()
         self.steers.follow()
         self.senses.was_ready |= self.status.state == "idle"
         self._looks.announce()

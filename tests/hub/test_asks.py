@@ -93,3 +93,17 @@ def test_keys_that_do_not_close_the_dialog_are_not_called_an_answer(hub):
     ask = next_ask(hub)
     assert "still there" in hub.refusal("agent", "approve", "app")
     assert app.input() == "1" and open_asks(hub) == [ask]
+
+
+def test_an_agent_on_a_joined_host_is_answered_and_replies(hub):
+    hub.join("far")
+    hub.run("profile", "set", "there", "--host", "far")
+    assert hub.json("profile", "list")["items"] == []
+    app = hub.agent_by_command("app", "--host", "far", "--profile", "there")
+    asking = app.deliver("%%ask deploy %%say done")
+    next_ask(hub)
+    steer = app.tell("no tool call follows", steer=True)
+    hub.run("agent", "approve", "app")
+    assert hub.call("GET", f"/api/messages/{asking}/reply?wait=60")["reply"] == "done"
+    hub.until(steer, outcome="not_taken")
+    assert app.inspect()["conversation"] == app.events("start")[0]["session"]
