@@ -40,7 +40,9 @@ def test_after_a_reboot_each_is_back_in_its_conversation_and_gets_what_waited(re
     for agent in agents:
         hub.run("tell", agent.name, "--wait", f"remember {agent.name}")
         agent.type("a draft")
-        agent.until(condition="human_typing")
+        agent.until(condition="human_typing", within=60)
+    # A CLI writes its transcript late, and resumes only what is there. Usage is read from the same file.
+    eventually(lambda: len({day["agent"] for day in hub.call("GET", "/api/usage")["items"]}) == 2, within=60)
     waiting = [agent.tell(f"waited {number}") for agent in agents for number in range(2)]
     processes = [hub.tmux_pid(), *map(process_of, agents)]
     hub.kill()
