@@ -10,6 +10,8 @@ KEY_QUIET_SECONDS = 2
 STEADY_SECONDS = 0.005
 # A hook runs before the screen is redrawn, so for this long it outranks a screen that disagrees.
 HOOK_LEAD_SECONDS = 1
+# On a loaded machine the redraw can take much longer, and nothing announces it.
+REDRAW_SECONDS = 30
 END_QUIET_SECONDS = 0.5
 # Time for the router's word to carry on to get ahead of the queue.
 CARRY_ON_SECONDS = 2
@@ -85,7 +87,8 @@ def _state(seen: Observation, settings: Settings) -> _State:
     if reading.kind == "busy":
         if hook in ("idle", "blocked") and fresh:
             return _State("idle", "A hook reported the end of the turn.", provisional=True)
-        return _State("busy", "The screen shows a running turn.")
+        lagging = hook not in (None, "busy") and seen.signal_age < REDRAW_SECONDS
+        return _State("busy", "The screen shows a running turn.", provisional=lagging)
     if hook in ("busy", "waiting_for_human"):
         if not _turn_is_over(seen, settings):
             return _State("busy", "A hook reported a turn, and none its end.", provisional=reading.kind == "prompt")

@@ -49,7 +49,7 @@ async def _interrupt(watcher: Watcher) -> bool:
             if began and prompt and not had_draft:
                 await _clear_restored(watcher, prompt, began)
             return began is not None
-        if keys and seen.reading.kind == "busy":
+        if keys and seen.reading.kind == "busy" and (not began or watcher.runtime.wants_next_key(snapshot.screen)):
             if snapshot.copy_mode:
                 raise Conflict("Its pane is in copy mode, so nothing was pressed; attach to it and press q.")
             turn = watcher.turn

@@ -239,6 +239,21 @@ def test_drafts_that_look_empty(rows, cursor):
     assert not reading.box.empty
 
 
+def test_a_program_that_aider_runs_is_not_its_prompt():
+    for rows in (("", "Running node", ">"), ("output", "more output", ">")):
+        assert runtimes()["aider"].read(Screen(rows, 2, 2, True, "")).kind == "unrecognised"
+
+
+def test_geminis_box_is_found_when_the_cursor_has_left_it():
+    for name, empty in (("idle", True), ("typed", False)):
+        assert runtimes()["gemini"].read(replace(screen("gemini", name), cursor_x=0, cursor_y=22)).box.empty == empty
+
+
+def test_gemini_is_given_no_at_sign_inside_a_word():
+    escape = runtimes()["gemini"].escape
+    assert escape(r"@owners \@theirs (@a) b@c.d \@@e @@ -1") == r"@owners \@theirs (\@a) b\@c.d \@\@e \@@ -1"
+
+
 def test_a_box_quoted_above_a_dialog_is_not_a_prompt():
     rows = (RULE, "❯\xa0", RULE, " Do you want to proceed?", " ❯ 1. Yes", " esc to cancel")
     assert runtimes()["claude"].read(Screen(rows, 1, 4, False, "")).kind == "dialog"

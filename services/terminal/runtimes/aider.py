@@ -34,7 +34,8 @@ def _find_box(screen: Screen) -> Layout | None:
     rule = first
     while rule and rows[rule - 1] and not rows[rule - 1].startswith("──"):
         rule -= 1
-    if rule and not rows[rule - 1]:
+    # Only a tall draft or a cleared screen hides the rule. A command that it runs may have a prompt like its own.
+    if not (rows[rule - 1] if rule else first == 0 or rows[0].startswith("Readonly:")):
         return None
     lines = [row[len(prompt) + 1 :] for row in rows[first : last + 1]]
     empty = lines == [""] and screen.cursor_x == len(prompt) + 1

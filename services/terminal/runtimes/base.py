@@ -108,6 +108,10 @@ class Runtime(ABC):
     @abstractmethod
     def read(self, screen: Screen) -> Reading: ...
 
+    def wants_next_key(self, screen: Screen) -> bool:
+        """Whether it has taken one of its `interrupt_keys`, and asks for the next."""
+        return False
+
     def escape(self, text: str) -> str:
         """What this CLI needs beyond the router's sanitiser, for a message to stay text."""
         return text

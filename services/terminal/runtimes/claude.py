@@ -103,7 +103,7 @@ class Claude(Runtime):
         "bypass": ("--permission-mode", "bypassPermissions"),
     }
     config_variable, default_config = "CLAUDE_CONFIG_DIR", ".claude"
-    approving = r"Yes$|Yes, manually approve"
+    approving = r"Yes$|Yes, manually approve|Yes, and switch to default"
     # "Don't ask again" is for good: it is saved in the project's settings.
     approving_for_conversation = r"(?s)Yes,(?! and don.t ask).*this\ssession"
     writing_in = r"Type something|Tell Claude what to change"

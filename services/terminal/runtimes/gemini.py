@@ -40,20 +40,20 @@ _PLACEHOLDER = re.compile(r"\[Pasted Text: (\d+) (lines|chars)(?: #\d+)?\]")
 
 
 def _find_box(screen: Screen) -> Layout | None:
-    """Past prompts are drawn just like the input box, but have neither the cursor nor a rule just above."""
+    """Past prompts look the same, but have no rule just above. The cursor leaves the box when a viewer detaches."""
     rows, y = screen.rows, screen.cursor_y
-    first = next((at for at in range(y, -1, -1) if rows[at][:3].strip()), 0)
     # The sign is `*` when it approves everything, and `!` while a person writes a shell command.
-    sign = rows[first][:3].ljust(3)
+    first = max((at for at, row in enumerate(rows) if row[:3].ljust(3) in (" > ", " * ", " ! ")), default=0)
     ruled = any(row.startswith("──") for row in rows[max(first - 5, 0) : first])
-    if sign not in (" > ", " * ", " ! ") or not ruled or screen.cursor_x < 3:
-        return None
     # Its edges are half blocks, or blank rows in a terminal with few colours.
-    end = next((at for at in range(y + 1, len(rows)) if rows[at][:3].strip()), len(rows))
-    last = max((at for at in range(y, end) if rows[at]), default=y)
+    end = next((at for at in range(first + 1, len(rows)) if rows[at][:3].strip()), len(rows))
+    if not ruled or any(row.lstrip().startswith(("╭", "│", "✦")) for row in rows[end:]):
+        return None
+    has_cursor = first <= y < end and screen.cursor_x >= 3
+    last = max(at for at in range(first, end) if rows[at] or (has_cursor and at == y))
     lines = [row[3:] for row in rows[first : last + 1]]
-    empty = sign != " ! " and (screen.cursor_x, y) == (3, first) and lines == [f"  {_HINT}"]
-    box = Box("" if empty else "\n".join(lines).strip(), empty, len(lines), on_new_line=y > first and not rows[y])
+    empty = rows[first][1] != "!" and lines == [f"  {_HINT}"]
+    box = Box("" if empty else "\n".join(lines).strip(), empty, len(lines), on_new_line=has_cursor and not rows[y])
     return Layout(rows[: first - 1], box, rows[end:])
 
 

@@ -80,7 +80,9 @@ export const Backline = async ({ client }) => {
       report("chat.message", session, { output: { parts: output.parts.filter((part) => part.type === "text") } })
     },
     "chat.params": async (input) => {
-      if (input.sessionID === last?.session && input.model.id === last.model?.modelID) last.name = input.model.name
+      if (input.sessionID === last?.session && input.model.id === last.model?.modelID) {
+        last.name = `${input.model.name} ${input.provider.name ?? input.provider.info?.name}`
+      }
     },
     "experimental.text.complete": async (input, output) => {
       if (turns.has(input.sessionID)) turns.set(input.sessionID, output.text)

@@ -145,6 +145,10 @@ class OpenCode(Runtime):
         last = next((row for row in reversed(layout.above) if row.strip()), "").strip()
         return Reading("prompt", layout.box, turn_ended=last.startswith("▣") and not re.search(r"\d(ms|s|m)$", last))
 
+    def wants_next_key(self, screen: Screen) -> bool:
+        # Two that it reads at once are one key, Alt-Esc.
+        return any("esc again to interrupt" in row for row in screen.rows[-4:])
+
     def is_placeholder(self, shown: str, text: str) -> bool:
         folded = _PLACEHOLDER.fullmatch(shown)
         return bool(folded and int(folded[1]) == text.strip().count("\n") + 1)
