@@ -9,8 +9,6 @@ from tests.support.standin_model import StandinModel
 def model():
     with StandinModel() as model:
         yield model
-        model.release()
-        model.shutdown()
 
 
 @pytest.fixture

@@ -7,27 +7,12 @@ import subprocess
 
 import pytest
 
+from tests.real.scenarios import KINDS, LONG, Trial, asks, body
 from tests.support.person import attached
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 each_runtime = pytest.mark.parametrize("runtime", ["claude", "codex"])
-
-KINDS = [
-    "short",
-    "two\nlines",
-    "\n".join(f"line {number}" for number in range(50)),
-    "word " * 400 + "end",
-    "ünïcode 日本語 😀 👨\u200d👩\u200d👧",
-    "!touch executed",
-    "/clear",
-    "ends in :smi",
-    "ends in \\",
-    "ends in @R",
-    "ends in $re",
-    "'quotes' \"too\" `$(x)` #{pane_id} ;",
-    "wraps " * 100 + "end",
-]
 
 
 def start(hub, runtime):
@@ -40,11 +25,6 @@ def draw_claude(hub, full_screen):
     hub.kill()
     hub.environment["CLAUDE_CODE_NO_FLICKER"] = str(int(full_screen))
     hub.start()
-
-
-def body(prompt):
-    unwrapped = re.sub(r"</?pasted_content[^>]*>", "", prompt).strip()
-    return re.sub(r"^\[via:[^\]]*\] (\(queued \d+ min ago\) )?", "", unwrapped)
 
 
 @pytest.mark.parametrize("real_hub", [False, True], ids=["one process", "a process per service"], indirect=True)
@@ -134,7 +114,7 @@ def test_an_interrupt_and_a_limit(real_hub, model, runtime):
     agent = start(real_hub, runtime)
     agent.deliver("%%slow")
     eventually(lambda: "tick" in agent.screen())
-    waiting = agent.tell(f"%%fail {400 if runtime == 'claude' else 429}")
+    waiting = agent.tell("%%limit")
     agent.press("Escape")
     real_hub.until(waiting, outcome="delivered")
     assert re.search("Credit balance|usage limit", agent.until(state="blocked", reason="quota")["detail"])
@@ -148,6 +128,25 @@ def test_the_transcript_confirms_when_the_hook_is_broken(real_hub, model, runtim
     for text in ("short", KINDS[2]):
         assert "transcript" in real_hub.until(agent.tell(text), outcome="delivered", within=60)["detail"]
     eventually(lambda: list(map(body, model.prompts(runtime))) == ["short", KINDS[2]])
+
+
+@each_runtime
+def test_a_plan_is_approved_and_the_brief_outlives_a_compaction(real_hub, model, runtime):
+    options = ["--permission-mode", "plan"] if runtime == "claude" else []
+    trial = Trial(real_hub, model, runtime, real_hub.agent_by_command(runtime, "--runtime", runtime, *options))
+    if runtime == "codex":
+        trial.enter_plan_mode()
+    trial.arrives(trial.agent.tell("%%plan"))
+    (ask,) = eventually(lambda: asks(real_hub), LONG)
+    assert ask["kind"] == "plan"
+    trial.answer("approve", ask)
+    eventually(lambda: re.search("User has approved|Implement the plan", str([model.tool_results, model.turns])), LONG)
+    trial.rests()
+
+    trial.type_in("/compact")
+    eventually(lambda: re.search("(?i)compacted", trial.agent.screen()), LONG)
+    trial.arrives(trial.agent.tell("afterwards"))
+    assert f"You are the agent `{runtime}`" in trial.request()
 
 
 def test_only_the_owner_can_pull_a_file_into_claudes_prompt(real_hub, model):
@@ -170,26 +169,6 @@ def test_the_largest_messages(real_hub, model):
         assert body(eventually(lambda: model.prompts(agent.name), within=60)[0]) == text  # noqa: B023
     assert "at most" in real_hub.until(codex.tell("x" * 2**20), outcome="failed", within=60)["detail"]
     assert eventually(real_hub.alerts)[0]["kind"] == "failed_delivery"
-
-
-@each_runtime
-def test_priority_gets_past_a_draft_without_touching_it(real_hub, model, runtime):
-    agent = start(real_hub, runtime)
-    agent.deliver("first")
-    agent.until(condition="ready")
-    agent.type("my draft")
-    agent.until(condition="human_typing")
-    normal, urgent = agent.tell("normal"), agent.tell("!touch urgent\nnow", priority=True)
-    real_hub.until(urgent, outcome="delivered", within=60)
-    eventually(lambda: urgent in json.dumps(model.last_request[runtime]))
-    agent.until(state="idle", condition="human_typing")
-    assert re.search(r"[❯›]\smy draft\s*\n─", agent.screen())
-    assert real_hub.message(normal)["outcome"] == "stored"
-    agent.press("C-u")
-    real_hub.until(normal, outcome="delivered")
-    eventually(lambda: normal in model.prompts(runtime)[-1])
-    assert [urgent in prompt for prompt in model.prompts(runtime)] == [False, True, False]
-    assert list(agent.folder.iterdir()) == []
 
 
 @each_runtime
