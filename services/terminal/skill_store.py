@@ -1,8 +1,11 @@
 """The folder that holds this host's one shared copy of each skill."""
 
+import os
 import shutil
 import tempfile
 import time
+from codecs import BOM_UTF8
+from contextlib import suppress
 from pathlib import Path
 
 from services.terminal import skill_files
@@ -64,6 +67,14 @@ class Store:
 
     def skills(self) -> list[SkillView]:
         return list(map(examine, self._folders()))
+
+    def drop_byte_order_marks(self) -> None:
+        """Codex skips a SKILL.md that has one. A file that is linked in from elsewhere is not ours to change."""
+        for file in (self.folder.resolve() / folder.name / FILE for folder in self._folders()):
+            with suppress(OSError):
+                plain = file.resolve() == file and file.is_file() and file.stat().st_size <= MAX_FILE_BYTES
+                if plain and (content := file.read_bytes()).startswith(BOM_UTF8):
+                    write_private(file, os.fsdecode(content.removeprefix(BOM_UTF8)), file.stat().st_mode & 0o777)
 
     def _find(self, name: str) -> Path | None:
         alike = [each for each in self._folders() if each.name.casefold() == name.casefold()]

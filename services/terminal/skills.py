@@ -36,6 +36,7 @@ async def _in_store(terminal: Terminal, work: Callable[[Store], T]) -> T:
 @topic.handles(contract.LINK_SKILLS)
 async def link(terminal: Terminal, request: contract.LinkSkills, call: Call) -> contract.Skills:
     def update(store: Store) -> contract.Skills:
+        store.drop_byte_order_marks()
         skills = store.skills()
         problems = Linker(terminal.config.folder("terminal") / "skill-links.json").update(request, skills)
         for skill in skills:
