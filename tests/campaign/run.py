@@ -63,8 +63,7 @@ class Campaign:
 
     def _set_up(self, root, cleanup):
         options = self.options
-        self.way = WAYS[options.way](root, options.plant)
-        cleanup.callback(self.way.close)
+        self.way = WAYS[options.way](root, options.plant, cleanup)
         hub = self.way.hub
         self.recipients = Standins(hub) if options.runtime == "standin" else RealClis(hub, options.runtime)
         cleanup.callback(self.recipients.close)

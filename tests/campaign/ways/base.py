@@ -14,7 +14,7 @@ from tests.support.person import attached
 # Longer than an uncertain message takes to be noticed, and shorter than the safety sweep.
 STUCK_SECONDS = 45
 # For a dozen processes to start on a loaded machine.
-START_SECONDS = 180
+START_SECONDS = 300
 CLOCK_KINDS = ("clock_forwards", "clock_backwards")
 CLOCK_STEPS = (5, 90, 3600, 86400)
 DELAYS = (0.05, 0.3, 1.5)
@@ -30,7 +30,10 @@ class Stuck(Exception):
 
 
 class Way:
-    """Each also has `hub`, `start`, `close`, `kill_service`, `delivery_marks` and a method for each other kind."""
+    """Each also has `hub`, `start`, `kill_service`, `delivery_marks` and a method for each other kind.
+
+    It is made from a scratch folder, a defect to plant, and an `ExitStack` that ends whatever it starts.
+    """
 
     kinds = COMMON_KINDS
     namespaces = ()

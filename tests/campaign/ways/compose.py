@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -68,9 +68,10 @@ class ContainedAgent(Agent):
 class ComposedHub(Hub):
     """A Compose project of its own, on free ports."""
 
-    def __init__(self, root):
+    def __init__(self, root, cleanup):
         super().__init__(root)
-        self.shared, self.containers, self.cleanup = root / "campaign", {}, ExitStack()
+        cleanup.callback(self.api.close)
+        self.shared, self.containers, self.cleanup = root / "campaign", {}, cleanup
         self._project = root.name.replace("_", "0")
         for_docker = ("PATH", "HOME", "DOCKER_", "XDG_")
         self.environment = {name: value for name, value in os.environ.items() if name.startswith(for_docker)} | {
@@ -118,19 +119,14 @@ class ComposedHub(Hub):
         started = super().agent(name, inbox_only=inbox_only, **script)
         return started if inbox_only else ContainedAgent(self, started.started)
 
-    def close(self):
-        self.api.close()
-        self.cleanup.close()
-
 
 class Compose(Way):
     """Only the restart policies, and the terminal container's own loop, start what has been killed."""
 
     kinds = KINDS_APART
 
-    def __init__(self, root, plant):
-        self.hub = ComposedHub(root)
-        self.close = self.hub.close
+    def __init__(self, root, plant, cleanup):
+        self.hub = ComposedHub(root, cleanup)
         self._share(self.hub.shared, ",".join(filter(None, [clock.Clock.PLANT, plant])))
         self.clock = clock.ClockFile(self.hub.shared / "clock")
 

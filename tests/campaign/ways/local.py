@@ -2,7 +2,7 @@
 
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -20,10 +20,9 @@ from tests.support.waiting import eventually
 class Processes(Way):
     """`_part(role, choose)` names the one of the hub's processes that a fault strikes."""
 
-    def __init__(self, plant):
+    def __init__(self, plant, cleanup):
         self._planted = ",".join(filter(None, [Clock.PLANT, plant]))
-        self._cleanup = ExitStack()
-        self.close = self._cleanup.close
+        self._cleanup = cleanup
 
     def _own(self, thing):
         self._cleanup.callback(thing.close)
@@ -113,8 +112,8 @@ class OneProcess(Processes):
     runs_real_clis = True
     _watched = ("terminal",)
 
-    def __init__(self, root, plant):
-        super().__init__(plant)
+    def __init__(self, root, plant, cleanup):
+        super().__init__(plant, cleanup)
         self.disk = self._own(Disk(root / "disk"))
         self.hub = self._new_hub(root)
         self.clock = self._own(Clock(self.hub))

@@ -181,6 +181,12 @@ class Cluster(Hub):
             and [host["state"] for host in hosts["items"]] == ["answering"] * len(HOSTS)
         )
 
+    def close(self):
+        # On a starved machine, a clean stop can outlast any patience.
+        if services := [machine for machine in self.processes if machine not in NODES]:
+            self.kill(*services)
+        super().close()
+
     def agent(self, name, inbox_only=None, **script):
         """Its host has the number that ends its name, or is the first."""
         folder, host = self.folder(name), HOSTS[name.endswith("2")]
@@ -195,8 +201,8 @@ class Machines(Processes):
     )
     namespaces = ("mount", "net")
 
-    def __init__(self, root, plant):
-        super().__init__(plant)
+    def __init__(self, root, plant, cleanup):
+        super().__init__(plant, cleanup)
         root.chmod(0o711)  # PostgreSQL may run as another user.
         self._watched = HOSTS
         self._bridged = "net" in namespaces.entered()
