@@ -14,7 +14,6 @@ import base64
 import logging
 import ssl
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,9 +107,11 @@ class Connection:
         return TryLater(f"NATS did not let {self._name} in ({cause}). {fix}")
 
     async def close(self) -> None:
-        # nats-py flushes to a connection that has just been lost, and uvloop answers with RuntimeError.
-        with suppress(nats.errors.Error, OSError, TimeoutError, RuntimeError):
-            await asyncio.wait_for(self.nats.close(), 2)
+        """Nothing that goes wrong here matters. On a lost connection, nats-py may even raise CancelledError."""
+        closing = asyncio.create_task(self.nats.close())
+        await asyncio.wait([closing], timeout=2)
+        await cancel([closing])
+        await asyncio.gather(closing, return_exceptions=True)
 
     async def request(self, subject: str, address: str, body: bytes, headers: Headers, seconds: float) -> Msg:
         # In a header too, since a stream puts its own subject in place of ours.
