@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 topic = Topic[Terminal]()
 
 GATHER_SECONDS = 0.1
+BETWEEN_SENDS_SECONDS = 0.5
 # A CLI may write its transcript this long after its turn has ended.
 LATE_SECONDS = 1
 TOOL_CHARACTERS = 2000
@@ -200,6 +201,7 @@ async def _send_forever(terminal: Terminal) -> None:
         terminal.notes_added.clear()
         with suppress(TryLater):
             await terminal.database.run(lambda tx: send(terminal, tx))
+            await asyncio.sleep(BETWEEN_SENDS_SECONDS)
             await terminal.notes_added.wait()
         await asyncio.sleep(GATHER_SECONDS)
 
