@@ -229,6 +229,7 @@ def test_a_host_cannot_report_on_another_hosts_agent(open_hub):
     waiting, token = app.tell("still wanted"), secrets.new_token(secrets.AGENT_PREFIX)
     settled = {"message_id": waiting, "attempt": 1, "outcome": "delivered", "detail": "", "steps": [], "at": 1}
     launch = {"launch_id": "x", "tmux_socket": "x", "pane": "%0", "token_digest": secrets.digest(token)}
+    launch |= {"conversation": None, "resumed": False}
     claims = [
         terminal.Settled(agent_id=app.started["id"], **settled),
         terminal.Settled(agent_id=mine.started["id"], **settled),
