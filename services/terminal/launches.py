@@ -27,6 +27,8 @@ from shared.waiting import wait_for
 log = logging.getLogger(__name__)
 topic = Topic[Terminal]()
 
+QUIT_SECONDS = 30
+
 
 @topic.handles(contract.LAUNCH)
 async def launch(terminal: Terminal, request: contract.Launch, call: Call) -> Nothing:
@@ -229,13 +231,20 @@ async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
         launch_id=row.id,
         agent_id=row.agent_id,
         asked=watcher.asked_to_end,
-        quit=how == "exited with status 0" and watcher.senses.was_ready,
+        quit=how == "exited with status 0" and await _was_quit(watcher),
         detail="It was stopped." if watcher.asked_to_end else detail,
         at=time.time(),
     )
     if how:
         await pane.close_dead()
     await _discard(terminal, row, ended)
+
+
+async def _was_quit(watcher: Watcher) -> bool:
+    """OpenCode also exits with 0 when a shutdown ends it, so there it takes a person at the pane."""
+    if watcher.runtime.name == "opencode" and not await watcher.pane.visited_since(time.time() - QUIT_SECONDS):
+        return False
+    return watcher.senses.was_ready
 
 
 async def _discard(terminal: Terminal, row: Launch, ended: contract.Ended | None = None) -> None:

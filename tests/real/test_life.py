@@ -1,16 +1,19 @@
-"""An agent's life on real Claude Code and Codex, through the commands. What the model received is the truth."""
+"""An agent's life on real CLIs, through the commands. What the model received is the truth."""
 
 import json
 import os
 import signal
+from contextlib import suppress
+from subprocess import CalledProcessError
 
 import pytest
 
+from tests.support import real_clis
+from tests.support.person import attached
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 RUNTIMES = ["claude", "codex"]
-each_runtime = pytest.mark.parametrize("runtime", RUNTIMES)
 
 
 def process_of(agent):
@@ -21,12 +24,22 @@ def seen_by(model, runtime):
     return json.dumps(model.last_request[runtime])
 
 
-@each_runtime
-def test_leaving_is_a_stop_and_a_shutdown_is_not(real_hub, runtime):
-    hub, agent = real_hub, real_hub.agent(runtime, runtime=runtime)
-    agent.type("/exit")
-    eventually(lambda: "/exit" in agent.screen())
-    eventually(lambda: agent.inspect()["state"] == "offline" or agent.press("Enter"), within=60, every=2)
+@pytest.mark.parametrize("runtime", [*RUNTIMES, "opencode"])
+def test_leaving_is_a_stop_and_a_shutdown_is_not(new_hub, model, runtime):
+    hub = new_hub
+    hub.environment |= real_clis.install(
+        hub.root / "bin", hub.root / "user", model.url, [hub.folder(runtime)], [runtime]
+    )
+    agent = hub.start().agent(runtime, runtime=runtime)
+
+    def enter():
+        with suppress(CalledProcessError):  # It has just gone.
+            agent.press("Enter")
+
+    with attached(agent):
+        agent.type("/exit")
+        eventually(lambda: "/exit" in agent.screen())
+        eventually(lambda: agent.inspect()["state"] == "offline" or enter(), within=60, every=2)
     assert hub.alerts() == [] and not agent.inspect()["was_running"]
 
     again = hub.agent(runtime)
