@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.waiting import eventually
@@ -61,4 +62,7 @@ class Clock(ClockFile):
     def close(self):
         if self._server:
             self._server.terminate()
-            self._server.wait(20)
+            with suppress(subprocess.TimeoutExpired):  # It waits for a control client that may never leave.
+                self._server.wait(5)
+            self._server.kill()
+            self._server.wait()
