@@ -26,6 +26,8 @@ if TYPE_CHECKING:  # A process that runs only NATS needs neither, and its start 
 
     from shared.service import Service
 
+STOP_SECONDS = 30
+
 Ready = Callable[[str], None]
 """Told `running`, and before that `standing by` if it waits for another process to fail."""
 
@@ -41,8 +43,14 @@ async def _serve(
     config: Config, names: list[str], nats: NatsServer | None, listener: socket.socket, ready: Ready
 ) -> bool:
     stop, version = asyncio.Event(), installed()
+
+    def on_signal() -> None:
+        if not stop.is_set():
+            signal.alarm(STOP_SECONDS)  # It ends the process, should a peer that has gone hold up the stop.
+        stop.set()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
     services: dict[str, Service] = {name: import_module(f"services.{name}.app").create(config) for name in names}
     async with AsyncExitStack() as running:
         # The router goes first, as the others ask it for the settings.

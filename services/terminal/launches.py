@@ -241,8 +241,8 @@ async def _report_end(terminal: Terminal, watcher: Watcher) -> None:
 
 
 async def _was_quit(watcher: Watcher) -> bool:
-    """OpenCode also exits with 0 when a shutdown ends it, so there it takes a person at the pane."""
-    if watcher.runtime.name == "opencode" and not await watcher.pane.visited_since(time.time() - QUIT_SECONDS):
+    """Where a shutdown also gives status 0, it takes a person at the pane."""
+    if watcher.runtime.zero_when_killed and not await watcher.pane.visited_since(time.time() - QUIT_SECONDS):
         return False
     return watcher.senses.was_ready
 

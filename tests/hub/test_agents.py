@@ -48,7 +48,7 @@ def test_start_says_which_dialog_needs_the_person(hub):
 
 def test_start_says_what_is_wrong(hub):
     folder = hub.folder("app")
-    assert "claude, codex, shell" in hub.refusal("agent", "start", "--runtime", "clod", cwd=folder)
+    assert "claude, codex, deepcode" in hub.refusal("agent", "start", "--runtime", "clod", cwd=folder)
     assert "not a folder" in hub.refusal("agent", "start", "--dir", "nowhere")
     assert "at most 45" in hub.refusal("agent", "start", "x" * 46)
     assert hub.json("agent", "list")["items"] == []

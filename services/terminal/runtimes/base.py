@@ -31,6 +31,8 @@ class Runtime(ABC):
     """The model takes a keyless message as the user's own words, so ordinary messages go that way too."""
     steerable: bool = False
     resumable: bool = False
+    zero_when_killed: bool = False
+    """SIGTERM gives the same exit status as a person's quitting."""
     max_characters: int | None = None
     warm_up: float = 0.2
     """How long its first prompt must stand before it takes input."""

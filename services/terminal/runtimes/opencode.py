@@ -77,7 +77,7 @@ class OpenCode(Runtime):
     name = "opencode"
     install = "npm install -g opencode-ai"
     tested_version = "1.19.5"
-    steerable = resumable = prefers_keyless = True
+    steerable = resumable = prefers_keyless = zero_when_killed = True
     warm_up = 0.5
     interrupt_keys = ("Escape", "Escape")
     skill_folders = (".agents/skills", ".opencode/skills", ".claude/skills")
