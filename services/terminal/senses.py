@@ -1,5 +1,6 @@
 """What is known of one launch: its last hook, and how its screen has changed."""
 
+import math
 import time
 
 from services.terminal.condition import Observation
@@ -45,6 +46,7 @@ class Senses:
             self._empty_since = None
         elif self._empty_since is None:
             self._empty_since = now
+        unheard = self._runtime.starts_at_hook and not self.signal
         return Observation(
             reading=reading,
             signal=self.signal,
@@ -53,7 +55,7 @@ class Senses:
             quiet_for=now - self._changed_at,
             empty_for=0 if self._empty_since is None else now - self._empty_since,
             launch_age=now - self._started_at,
-            warm_up=None if self.was_ready else self._runtime.warm_up,
+            warm_up=None if self.was_ready else math.inf if unheard else self._runtime.warm_up,
             copy_mode=snapshot.copy_mode,
             viewed=snapshot.viewed,
             key_age=snapshot.key_age,

@@ -100,6 +100,7 @@ class Aider(Runtime):
             *flags(values),
             # A link in a message would hold it at a question. The rest give the screen that `read` knows.
             *("--notifications", "--no-detect-urls", "--pretty", "--fancy-input", "--no-multiline"),
+            *(["--no-check-model-accepts-settings"] if options.effort else []),  # Or it drops an unlisted model's.
             *(["--restore-chat-history"] if setup.resume else []),
             *self._mode(options),
             *options.arguments,

@@ -36,6 +36,8 @@ class Runtime(ABC):
     max_characters: int | None = None
     warm_up: float = 0.2
     """How long its first prompt must stand before it takes input."""
+    starts_at_hook: bool = False
+    """Its first prompt counts only once a hook has run."""
     before_enter: float = 0
     """An Enter sooner than this after a paste is taken as part of it."""
     interrupt_keys: tuple[str, ...] = ()

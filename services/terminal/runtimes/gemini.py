@@ -78,7 +78,8 @@ class Gemini(Runtime):
     install = "npm install -g @google/gemini-cli"
     tested_version = "0.72.0"
     steerable = resumable = True
-    warm_up = 0.5
+    starts_at_hook = True  # It draws its box before it has loaded a resumed conversation.
+    warm_up = 1
     before_enter = 0.05
     interrupt_keys = ("Escape",)
     skill_folders = (".agents/skills", ".gemini/skills")
