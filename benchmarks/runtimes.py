@@ -46,6 +46,9 @@ class Bare:
             self._tmux("paste-buffer", "-p", "-d")
             time.sleep(2 * self._runtime.before_enter)
             self._tmux("send-keys", "Enter")
+            time.sleep(REST_SECONDS)
+            if not self.is_ready():  # It loses some all the same, and then needs another.
+                self._tmux("send-keys", "Enter")
         else:
             self._tmux("paste-buffer", "-p", "-d", ";", "send-keys", "Enter")
         return began
