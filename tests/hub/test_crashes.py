@@ -203,8 +203,10 @@ def test_priority_still_goes_first_after_the_terminal_was_away(hub_apart):
 def test_a_delivery_that_meets_a_full_disk_is_tried_again(hub):
     app = hub.agent()
     (launch,) = hub.home.glob("terminal/launches/*")
-    (launch / "paste").symlink_to("/dev/full")
-    app.deliver("hello")
+    hub.run("agent", "pause", "app")
+    (launch / f"backline-{(message := app.tell('hello'))}-1").symlink_to("/dev/full")
+    hub.run("agent", "unpause", "app")
+    hub.until(message, outcome="delivered")
     assert app.bodies() == ["hello"]
     assert "Check the disk" in hub.logs()
 

@@ -38,6 +38,7 @@ def test_down_leaves_agents_running_and_no_server(new_hub):
     server = psutil.Process(int(app.tmux("display-message", "-p", "#{pid}")))
     hub.run("agent", "stop", "app")
     hub.run("down")
+    hub.processes.pop("hub").wait()  # Until it is reaped, its id is in use.
     eventually(lambda: has_ended(server))
 
 
@@ -82,7 +83,7 @@ def test_settings_are_typed_live_and_kept(any_hub):
     assert "The runtime of a new agent" in hub.run("config", "list").stdout
     assert "timing.grace_period_seconds" in hub.refusal("config", "get", "timing.grace")
     assert "'private' or 'default'" in hub.refusal("config", "set", "tmux.server", "mine")
-    assert "claude, codex, shell" in hub.refusal("config", "set", "agents.default_runtime", "clod")
+    assert "claude, codex, deepcode" in hub.refusal("config", "set", "agents.default_runtime", "clod")
     assert "greater than or equal to 0" in hub.refusal("config", "set", "timing.grace_period_seconds", "-1")
 
     app = hub.agent()
@@ -103,7 +104,7 @@ def test_openapi_describes_every_route(hub):
     for method, path in (operation.route.split() for operation in OPERATIONS if operation.route):
         assert description["paths"][path][method.lower()]["summary"]
     body = description["paths"]["/api/messages"]["post"]["requestBody"]["content"]["application/json"]["schema"]
-    assert body["required"] == ["to", "text"]
+    assert set(body["required"]) == {"to", "text"}
     for reference in str(description).split("#/components/schemas/")[1:]:
         assert reference.split("'")[0] in description["components"]["schemas"]
     assert hub.api.get("/api/nothing").headers["content-type"] == "application/problem+json"
