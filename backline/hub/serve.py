@@ -53,6 +53,8 @@ async def _serve(
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     services: dict[str, Service] = {name: import_module(f"services.{name}.app").create(config) for name in names}
     async with AsyncExitStack() as running:
+        # asyncio would cancel what is left only once, and then wait for ever for a reconnect that ignored it.
+        running.push_async_callback(lambda: cancel(asyncio.all_tasks() - {asyncio.current_task()}))
         # The router goes first, as the others ask it for the settings.
         for service in sorted(services.values(), key=lambda service: not service.owns_settings):
             service.neighbours = list(services.values())
