@@ -97,6 +97,22 @@ services:
       - bus-secrets:/run/backline/bus:ro
       - database-secrets:/run/backline/database:ro
 
+  sources:
+    <<: *service
+    command: [sources]
+    volumes:
+      - sources:/var/lib/backline
+      - bus-secrets:/run/backline/bus:ro
+      - database-secrets:/run/backline/database:ro
+
+  ledger:
+    <<: *service
+    command: [ledger]
+    volumes:
+      - ledger:/var/lib/backline
+      - bus-secrets:/run/backline/bus:ro
+      - database-secrets:/run/backline/database:ro
+
   # Agents run here, and can read whatever is mounted here.
   terminal:
     <<: *service
@@ -154,8 +170,10 @@ volumes:
   empty:
   gateway:
   host-secrets:
+  ledger:
   nats:
   notify:
   postgres:
   router:
+  sources:
   terminal:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OPEN_PATHS = ("/health",)
+# These check their own signatures.
+SIGNED_PATHS = ("/webhooks/github", "/hook/")
 # A browser can be asked for a password, but not for a bearer token.
 BROWSER_PATHS = ("/docs", "/openapi.json")
 
@@ -33,7 +35,7 @@ class Guard:
             headers, for_browser = Headers(scope=scope), scope["path"] in BROWSER_PATHS
             try:
                 self._check_site(headers)
-                if scope["path"] not in OPEN_PATHS:
+                if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(SIGNED_PATHS):
                     scope["call"] = await self._service.identify(digest(_token(headers, for_browser)))
             except Problem as problem:
                 response = await problem_response(None, problem)

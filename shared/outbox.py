@@ -37,10 +37,10 @@ OUTBOX = sa.Table(
 _CONFIRMED = OUTBOX.delete().where(OUTBOX.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
-def store(tx: Transaction, event: Event) -> Posted:
+def store(tx: Transaction, event: Event, consumer: str | None = None) -> Posted:
     """By itself, for a service that is not running: it sends the event when it starts."""
     posted = Posted(id=new_id(), kind=type(event).__name__, data=event.model_dump_json())
-    tx.insert(OUTBOX, id=posted.id, consumer=event.consumer, kind=posted.kind, data=posted.data)
+    tx.insert(OUTBOX, id=posted.id, consumer=consumer or event.consumer, kind=posted.kind, data=posted.data)
     return posted
 
 
@@ -58,8 +58,10 @@ class Outbox:
         for row in await self._database.run(lambda tx: tx.execute(OUTBOX.select().order_by("seq")).all()):
             self._queue(row.consumer, Posted(id=row.id, kind=row.kind, data=row.data))
 
-    def add(self, tx: Transaction, event: Event) -> None:
-        tx.after_commit(self._queue, event.consumer, store(tx, event))
+    def add(self, tx: Transaction, event: Event, *consumers: str) -> None:
+        """For the event's own consumer, unless others are named."""
+        for consumer in consumers or (event.consumer,):
+            tx.after_commit(self._queue, consumer, store(tx, event, consumer))
 
     def measure(self) -> None:
         for consumer in SERVICES:

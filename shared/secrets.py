@@ -1,16 +1,27 @@
 """Secrets come from the environment, or else from a 0600 file under the home."""
 
 import os
+import re
 from pathlib import Path
 
 from shared.config import Config
+from shared.errors import Invalid
 
 OWNER_TOKEN = "BACKLINE_TOKEN"
 NATS_TOKEN = "BACKLINE_NATS_TOKEN"
 HOST_CREDENTIAL = "BACKLINE_HOST_CREDENTIAL"
 DATABASE_URL = "BACKLINE_DATABASE_URL"
 AGENT_PREFIX = "bla_"
-OUTSIDE_SECRETS = ("GITHUB_TOKEN", "GITHUB_WEBHOOK_SECRET", "TELEGRAM_TOKEN")
+# Each with the one service that holds it.
+OUTSIDE_SECRETS = {
+    "GITHUB_TOKEN": "sources",
+    "GITHUB_APP_KEY": "sources",
+    "GITHUB_WEBHOOK_SECRET": "gateway",
+    "TELEGRAM_TOKEN": "sources",
+    "SPEECH_API_KEY": "sources",
+    "APPRISE_URLS": "notify",
+    "push.webhook": "notify",
+}
 
 
 def write_private(path: Path, text: str, mode: int = 0o600) -> None:
@@ -34,6 +45,17 @@ def read(config: Config, name: str) -> str | None:
 
 def write(config: Config, name: str, value: str) -> None:
     write_private(config.folder("secrets") / name, value)
+
+
+def remove(config: Config, name: str) -> None:
+    (config.home / "secrets" / name).unlink(missing_ok=True)
+
+
+def outside_name(typed: str) -> str:
+    for name in OUTSIDE_SECRETS:
+        if re.sub(r"[-.]", "_", typed.strip().upper()) == name.upper().replace(".", "_"):
+            return name
+    raise Invalid(f"That is not a secret's name; use one of {', '.join(OUTSIDE_SECRETS)}.")
 
 
 def read_or_create(config: Config, name: str) -> str:

@@ -52,6 +52,7 @@ class Service:
         self.host_credential = credentials.of_a_host(config) if host_id else None
         self.settings = Settings.model_validate({})
         self.settings_changes = Changes()
+        """Also announced when one of its secrets is stored or removed."""
         self.failed = asyncio.Event()
         self.cleanup = AsyncExitStack()
         self.bus = Bus(self.name, self.spawn, config.nats_replicas)

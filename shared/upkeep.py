@@ -2,12 +2,15 @@
 
 import asyncio
 import base64
+import os
 import tempfile
 from typing import IO, TYPE_CHECKING
 
+from shared import secrets
 from shared.contracts import hub
 from shared.contracts.base import Call, Nothing, Page
-from shared.errors import NotFound
+from shared.contracts.secrets import SecretView, SetSecret, held_secrets, store_secret
+from shared.errors import Conflict, NotFound
 from shared.ids import new_id
 from shared.topic import Topic
 
@@ -54,6 +57,23 @@ def upkeep(name: str) -> Topic["Service"]:
         if not data:
             copies.pop(copy_id).close()
         return hub.CopyChunk(id=copy_id, data=base64.b64encode(data).decode())
+
+    @topic.handles(store_secret(name))
+    async def store(service: "Service", request: SetSecret, call: Call) -> SecretView:
+        secret = secrets.outside_name(request.name)
+        if os.environ.get(secret, "").strip():
+            raise Conflict(f"{secret} is in the hub's environment, which wins; change it there, and restart the hub.")
+        if request.value is None:
+            secrets.remove(service.config, secret)
+        else:
+            await asyncio.to_thread(secrets.write, service.config, secret, request.value)
+        service.settings_changes.announce()
+        return SecretView(name=secret, set=request.value is not None)
+
+    @topic.handles(held_secrets(name))
+    async def held(service: "Service", request: Nothing, call: Call) -> Page[SecretView]:
+        own = [secret for secret, holder in secrets.OUTSIDE_SECRETS.items() if holder == name]
+        return Page(items=[SecretView(name=each, set=bool(secrets.read(service.config, each))) for each in own])
 
     return topic
 

@@ -10,7 +10,7 @@ from backline.client import Json, segment
 from backline.commands.common import json_option, listing, report, table, wrapped
 from shared import secrets
 from shared.config import Config
-from shared.errors import Invalid, NotAllowed, NotFound
+from shared.errors import Invalid, NotAllowed, NotFound, TryLater
 
 config = click.Group("config", help="List and change settings.")
 secret_files = click.Group("secrets", help="Store the secrets of outside services.")
@@ -86,14 +86,41 @@ def set_secret(name: str, as_json: bool) -> None:
     """Store a secret.
 
     It is asked for, or read from standard input, so it stays out of shell history."""
-    home, name = owners_config(), name.strip().upper().replace("-", "_")
-    if name not in secrets.OUTSIDE_SECRETS:
-        raise Invalid(f"That is not a secret's name; use one of {', '.join(secrets.OUTSIDE_SECRETS)}.")
+    owners_config()
+    name = secrets.outside_name(name)
     value = read_secret(name)
     if not value:
         raise Invalid(f"No value was given, so {name} is unchanged; type it, or pipe it in.")
-    secrets.write(home, name, value)
+    store_secret(name, value)
     report(as_json, {"name": name, "set": True}, f"{name}: stored")
+
+
+@secret_files.command("remove")
+@click.argument("name")
+@json_option
+def remove_secret(name: str, as_json: bool) -> None:
+    """Remove a secret."""
+    name = secrets.outside_name(name)
+    store_secret(name, None)
+    report(as_json, {"name": name, "set": False}, f"{name}: removed")
+
+
+def store_secret(name: str, value: str | None) -> None:
+    """Through the hub, which uses it at once. A stopped one finds it in its home."""
+    home = owners_config()
+    try:
+        client.call("PUT", f"/api/secrets/{name}", value=value)
+    except TryLater:
+        if not _is_stopped_here(home, secrets.OUTSIDE_SECRETS[name]):
+            raise
+        secrets.remove(home, name) if value is None else secrets.write(home, name, value)
+
+
+def _is_stopped_here(home: Config, service: str) -> bool:
+    from backline.hub import locks
+
+    elsewhere = home.under_compose or home.joined
+    return not elsewhere and locks.is_free(home.folder("run") / f"{service}.lock")
 
 
 @secret_files.command("list")
@@ -101,7 +128,12 @@ def set_secret(name: str, as_json: bool) -> None:
 def list_secrets(as_json: bool) -> None:
     """Say which secrets are set."""
     home = owners_config()
-    items: list[Json] = [{"name": name, "set": bool(secrets.read(home, name))} for name in secrets.OUTSIDE_SECRETS]
+    try:
+        items = client.every_item("/api/secrets")
+    except TryLater:
+        if not _is_stopped_here(home, "gateway"):
+            raise
+        items = [{"name": name, "set": bool(secrets.read(home, name))} for name in secrets.OUTSIDE_SECRETS]
     report(as_json, listing(items), table([(each["name"], "set" if each["set"] else "not set") for each in items]))
 
 

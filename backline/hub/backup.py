@@ -21,6 +21,8 @@ from shared.errors import Conflict, Invalid, TryLater
 if TYPE_CHECKING:
     from shared.storage.base import Store
 
+IN_EVERY_BACKUP = ("router", "gateway", "notify")  # A service that is newer than the backup starts empty.
+
 
 def back_up(config: Config, target: Path) -> None:
     if target.exists():
@@ -50,7 +52,10 @@ def _unpack(backup: Path, folder: Path) -> dict[str, Path]:
     """Each service's database, checked."""
     try:
         with zipfile.ZipFile(backup) as archive:
-            files = {service: Path(archive.extract(f"{service}.db", folder)) for service in BACKED_UP}
+            held = [
+                service for service in BACKED_UP if service in IN_EVERY_BACKUP or f"{service}.db" in archive.namelist()
+            ]
+            files = {service: Path(archive.extract(f"{service}.db", folder)) for service in held}
         for file in files.values():
             with closing(sqlite3.connect(file)) as database:
                 database.execute("SELECT version_num FROM alembic_version")
@@ -58,7 +63,7 @@ def _unpack(backup: Path, folder: Path) -> dict[str, Path]:
                     raise sqlite3.DatabaseError
     except (zipfile.BadZipFile, zlib.error, KeyError, sqlite3.DatabaseError):
         raise Invalid(f"{backup} is not a whole Backline backup; nothing was changed.") from None
-    return files
+    return {service: folder / f"{service}.db" for service in BACKED_UP}
 
 
 def check(config: Config, backup: Path) -> None:

@@ -1,10 +1,10 @@
-from services.gateway import backup, doctor, openapi, relay, rest, stream, tokens, tools
+from services.gateway import backup, doctor, github, hooks, openapi, relay, rest, secrets, stream, tokens, tools
 from services.gateway.context import Gateway
 from shared.config import Config
 
 
 def create(config: Config) -> Gateway:
-    gateway = Gateway(config, [tokens.topic, doctor.topic, backup.topic, relay.topic])
-    for module in (rest, stream, openapi, tools):
+    gateway = Gateway(config, [module.topic for module in (tokens, secrets, doctor, backup, relay, github, hooks)])
+    for module in (rest, stream, openapi, tools, github, hooks):
         module.add_routes(gateway)
     return gateway

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from sqlmodel import col, select
 
-from services.router import feed, options, queue
+from services.router import feed, options, queue, team
 from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, own_agent, view, views
 from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, checked_repository, name_key, repository_from_origin
 from services.router.skills import relink
-from services.router.tables import Agent
+from services.router.tables import Agent, Turn
 from shared.contracts import agents as contract
 from shared.contracts import hub
 from shared.contracts.agents import AgentView, OneAgent, Status
@@ -83,6 +83,7 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
             router.outbox.add(tx, AgentRenamed(agent_id=agent.id, name=agent.name))
         if "inbox_only" in changed:
             set_status(router, tx, agent, offline(INBOX_ONLY if agent.inbox_only else "Not started yet."))
+        team.announce(router, tx, agent.id)
         feed.record(router, tx, "agent.changed", agent, ", ".join(sorted(changed - {"name_key"})))
         return agent
 
@@ -108,6 +109,7 @@ async def watch(router: Router, request: contract.Watch, call: Call) -> AgentVie
         if len(watches) > MAX_WATCHES:
             raise Invalid(f"An agent watches at most {MAX_WATCHES} repositories; remove some first.")
         tx.update(Agent, agent.id, watches=sorted(watches, key=str.lower))
+        team.announce(router, tx, agent.id)
         return agent.id
 
     return await view(router, await router.database.run(change))
@@ -123,6 +125,8 @@ async def forget_agent(router: Router, request: OneAgent, call: Call) -> contrac
             queue.finish(router, tx, message, "cancelled", "Its recipient was forgotten.")
         feed.record(router, tx, "agent.forgotten", agent)
         tx.delete(Agent, agent.id)
+        tx.delete(Turn, agent.id)
+        team.announce(router, tx, agent.id)
         router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=None))
         router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
         return contract.Forgotten(name=agent.name, cancelled=agent.waiting)

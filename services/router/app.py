@@ -1,11 +1,13 @@
 from services.router import (
     agents,
+    arrivals,
     asks,
     brief,
     continuity,
     controls,
     expiry,
     feed,
+    hops,
     hosts,
     inbox,
     joining,
@@ -21,21 +23,25 @@ from services.router import (
     skills,
     steering,
     tags,
+    team,
     timeline,
     tool_sets,
+    turns,
     usage,
 )
 from services.router.context import Router
+from services.router.github import topics as github
+from services.router.swarms import topics as swarms
 from shared.config import Config
 
 
 def create(config: Config) -> Router:
     modules = (
-        *(settings, queue, send, steering, messages, inbox, expiry, outcomes),
-        *(agents, tags, profiles, launches, continuity, controls, asks),
+        *(settings, queue, send, arrivals, hops, turns, steering, messages, inbox, expiry, outcomes),
+        *(agents, team, tags, profiles, launches, continuity, controls, asks),
         *(timeline, replies, usage),
         *(skills, brief, tool_sets),
         *(hosts, joining),
         *(feed, metrics),
     )
-    return Router(config, [module.topic for module in modules])
+    return Router(config, [*(module.topic for module in modules), *github.TOPICS, *swarms.TOPICS])

@@ -4,7 +4,7 @@ import time
 
 from sqlmodel import select
 
-from services.router import feed, options, queue, steering, troubles
+from services.router import feed, options, queue, steering, team, troubles
 from services.router.agents import INBOX_ONLY, set_status
 from services.router.brief import brief_for
 from services.router.context import Router
@@ -150,6 +150,7 @@ def _prepare(
         raise Conflict(f"{agent.name} is running {agent.runtime}; first run `backline agent stop {agent.name}`.")
     repo = repository_from_origin(project.origin) if agent.repo is None else agent.repo
     options.update(tx, agent, {"runtime": runtime, "inbox_only": inbox_only, "repo": repo, "options": wanted})
+    team.announce(router, tx, agent.id)
     if inbox_only:
         set_status(router, tx, agent, offline(INBOX_ONLY))
 
@@ -204,6 +205,7 @@ def launched(router: Router, tx: Transaction, event: terminal.Launched) -> None:
     tx.update(
         Agent, agent.id, conversation=event.conversation, resumed=event.resumed, restart_after=None, restart_at=None
     )
+    team.announce(router, tx, agent.id)
     feed.record(router, tx, "agent.started", agent, agent.runtime)
     set_status(router, tx, agent, Status(state="starting", condition="agent_working"))
     router.outbox.add(tx, TokenGranted(digest=event.token_digest, agent_id=agent.id, launch_id=event.launch_id))
@@ -240,6 +242,7 @@ def ended(router: Router, tx: Transaction, event: terminal.Ended) -> None:
     # The terminal settles any paste before it reports the end, so an offer still out was not pasted.
     queue.retract_offer(router, tx, agent.id)
     tx.update(Agent, agent.id, launch_id=None, tmux_socket=None, pane=None)
+    team.announce(router, tx, agent.id)
     meant = event.asked or event.quit
     feed.record(router, tx, "agent.stopped" if meant else "agent.died", agent, event.detail, at=event.at)
     set_status(router, tx, agent, offline(event.detail), event.at)

@@ -15,7 +15,7 @@ from sqlmodel import col, select
 from services.router import feed
 from services.router.context import Router
 from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
-from services.router.sanitise import preview, sanitise
+from services.router.sanitise import label, preview, sanitise
 from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
 from shared.contracts.alerts import AlertsCleared
 from shared.contracts.messages import Outcome
@@ -57,6 +57,9 @@ class Draft:
     priority: bool = False
     expires_in: float | None = None
     steer: bool = False
+    via: str | None = None
+    """Its envelope's words, if it comes from outside: `github issue:42`."""
+    hop: int = 0
 
     @property
     def rank(self) -> int:
@@ -93,6 +96,8 @@ class Draft:
             "created_at": now,
             "expires_in": self.expires_in,
             "expires_at": self.expires_in and now + self.expires_in,
+            "via": self.via and label(self.via),
+            "hop": self.hop,
         }
 
 
@@ -116,13 +121,15 @@ def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str, prio
 
 def sender_name(tx: Transaction, message: Message) -> str:
     """Today's name, so that a reply reaches a sender that was renamed."""
-    if message.sender in (OWNER, HUB):
+    if message.via or message.sender in (OWNER, HUB):
         return message.sender_name
     sender = tx.find(Agent, message.sender)
     return sender.name if sender else f"{message.sender_name}(forgotten)"
 
 
 def envelope(tx: Transaction, message: Message) -> str:
+    if message.via:
+        return f"[via:{message.via} id:{message.id}]"
     sender = "" if message.sender == HUB else f" from:{sender_name(tx, message)}"
     return f"[via:backline{sender} id:{message.id}]"
 

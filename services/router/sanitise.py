@@ -35,3 +35,8 @@ def _quote_envelope(match: re.Match[str]) -> str:
 def preview(text: str) -> str:
     start = " ".join(text[:400].split())
     return start if len(start) <= 80 and len(text) <= 400 else start[:79] + "…"
+
+
+def label(words: str) -> str:
+    """Fit for an envelope, whoever chose the names in it."""
+    return " ".join(re.sub(r"[^\w :./#+-]|(?<=\bid):", "_", words[:150]).split())

@@ -21,7 +21,7 @@ from shared.topic import Topic
 
 topic = Topic[Router]()
 
-_BY_KEY = select(Message).where(Message.sender == bindparam("sender"), Message.key == bindparam("key"))
+BY_KEY = select(Message).where(Message.sender == bindparam("sender"), Message.key == bindparam("key"))
 _TWINS = select(Message).where(Message.digest == bindparam("digest"), WAITING)
 
 
@@ -98,7 +98,7 @@ def store(router: Router, tx: Transaction, agent: Agent, draft: Draft, call: Cal
         raise Invalid("The message is empty; give some text.")
     sender_name = calling_agent(tx, call).name if call.agent_id else OWNER
     digest = draft.digest(agent)
-    if earlier := tx.first(_BY_KEY, sender=draft.sender, key=draft.key):
+    if earlier := tx.first(BY_KEY, sender=draft.sender, key=draft.key):
         if earlier.digest != digest:
             raise Conflict(f"That key was used for another message, {earlier.id}; give each its own key.")
         return tx.first(BY_ID, id=earlier.same_as or earlier.id)

@@ -57,7 +57,7 @@ async def current_settings(router: Router, request: Nothing, call: Call) -> Sett
 
 @topic.handles(contract.LIST_SETTINGS)
 async def list_settings(router: Router, request: Nothing, call: Call) -> Page[SettingView]:
-    return Page(items=list(_views(router.settings).values()))
+    return Page(items=sorted(_views(router.settings).values(), key=lambda view: view.key))
 
 
 @topic.handles(contract.GET_SETTING)

@@ -83,6 +83,18 @@ class Message(RouterTable, table=True):
     expires_in: float | None
     expires_at: float | None
     finished_at: float | None
+    via: str | None  # Its envelope's words, if it came from outside: `github issue:42`.
+    hop: int = Field(sa_column_kwargs={"server_default": "0"})
+
+
+class Turn(RouterTable, table=True):
+    """An agent's latest."""
+
+    agent_id: str = Field(primary_key=True)
+    hop: int
+    began_at: float
+    ended_at: float | None
+    answering: str | None  # By the timeline: a message's id, empty for a typed prompt, None between turns.
 
 
 class Body(RouterTable, table=True):

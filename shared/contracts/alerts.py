@@ -3,7 +3,7 @@ from typing import Literal
 
 from shared.contracts.base import Event, Model, Operation, Page, Paged
 
-AlertKind = Literal["dead_agent", "uncertain_delivery", "failed_delivery", "unrecognised", "stalled"]
+AlertKind = Literal["dead_agent", "uncertain_delivery", "failed_delivery", "unrecognised", "stalled", "held_message"]
 
 
 class AlertRaised(Event):

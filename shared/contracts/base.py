@@ -18,6 +18,12 @@ class Request(Model):
     model_config = ConfigDict(extra="forbid")
 
 
+class SettingsPart(Model):
+    """A setting's key is its field's name with a dot for the first underscore."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", ".", 1), allow_inf_nan=False)
+
+
 class Event(Model):
     """A fact that one service commits to its outbox and another applies once, in order."""
 

@@ -1,10 +1,16 @@
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BeforeValidator, Field, JsonValue
 from pydantic_core import PydanticCustomError
 
 from shared.contracts.agents import RuntimeName
 from shared.contracts.base import Model, Nothing, Operation, Page, Request
+from shared.contracts.github import GitHubSettings
+from shared.contracts.hooks import HookSettings
+from shared.contracts.ledger import LedgerSettings
+from shared.contracts.notify import NotifySettings
+from shared.contracts.speech import SpeechSettings
+from shared.contracts.telegram import TelegramSettings
 
 CHANGED = "broadcast.settings"
 
@@ -28,11 +34,7 @@ def _full_path(value: object) -> str:
 HostName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 
 
-class Settings(Model):
-    """A setting's key is its field's name with a dot for the first underscore."""
-
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", ".", 1), allow_inf_nan=False)
-
+class Settings(TelegramSettings, SpeechSettings, NotifySettings, LedgerSettings, HookSettings, GitHubSettings):
     agents_carry_on: bool = Field(False, description="Tell a blocked agent to carry on once its limit has reset.")
     agents_default_runtime: RuntimeName = Field("claude", description="The runtime of a new agent.")
     gateway_allowed_hosts: Annotated[list[HostName], BeforeValidator(_words)] = Field(
@@ -41,6 +43,9 @@ class Settings(Model):
     hub_restart_on_upgrade: bool = Field(True, description="Restart onto a newly installed version, at a quiet moment.")
     messages_max_queue_depth: int = Field(
         10_000, ge=1, le=1_000_000, description="How many messages may wait for one agent."
+    )
+    messages_max_hops: int = Field(
+        20, ge=1, le=1_000_000, description="How many messages agents may pass in a row with no file changed."
     )
     retention_days: float = Field(
         30, gt=0, le=36500, description="How long finished messages, timelines and events are kept."

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from shared.contracts import agents, continuity, messages, timeline
+from shared.contracts import agents, continuity, github, ledger, messages, notify, reports, swarms, telegram, timeline
 from shared.contracts.agents import Name
 from shared.contracts.base import AnyOperation, Model, Operation, Page, Request
 
@@ -25,6 +25,11 @@ SETS: dict[str, dict[str, AnyOperation]] = {
     },
     "session": {"restart": continuity.RESTART_AGENT},
     "history": {"timeline": timeline.READ_TIMELINE, "usage": timeline.READ_USAGE},
+    **{
+        name: tools
+        for part in (github, swarms, notify, reports, telegram, ledger)
+        for name, tools in part.TOOL_SETS.items()
+    },
 }
 DEFAULT_SETS = ["messages", "session"]
 TOOLS = {name: operation for tools in SETS.values() for name, operation in tools.items()}

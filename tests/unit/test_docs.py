@@ -10,12 +10,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def missing_from(page, names):
-    text = (DOCS / page).read_text()
+    text = "".join(file.read_text() for file in DOCS.glob(page))
     return [name for name in names if f"`{name}`" not in text]
 
 
 def test_the_references_are_complete():
-    assert missing_from("api.md", [operation.route for operation in OPERATIONS if operation.route]) == []
-    assert missing_from("hub.md", Settings.model_validate({}).model_dump(by_alias=True)) == []
+    assert missing_from("*.md", [operation.route for operation in OPERATIONS if operation.route]) == []
+    assert missing_from("*.md", Settings.model_validate({}).model_dump(by_alias=True)) == []
     assert missing_from("agents.md", get_args(State)) == []
     assert missing_from("messages.md", [*get_args(Outcome), *get_args(Condition)]) == []

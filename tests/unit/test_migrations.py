@@ -9,10 +9,12 @@ from alembic.migration import MigrationContext
 
 from shared import consuming
 from shared.config import SERVICES
+from shared.contracts.team import FOLLOWERS
 from shared.errors import Conflict
 from shared.migrations import upgrade
 from shared.storage.base import sqlite_file
 from shared.storage.sqlite import Sqlite
+from shared.team import TeamTable
 
 
 @pytest.fixture
@@ -27,10 +29,13 @@ def revisions(service):
 
 @pytest.mark.parametrize("service", SERVICES)
 def test_migrations_build_the_declared_tables(service, connection):
+    import_module(f"services.{service}.app")
     declared = getattr(import_module(f"services.{service}.tables"), f"{service.title()}Table").metadata
     upgrade(connection, revisions(service))
     context = MigrationContext.configure(connection, opts={"compare_type": False})
-    assert compare_metadata(context, [declared, consuming.metadata]) == []
+    assert (
+        compare_metadata(context, [declared, consuming.metadata, *[TeamTable.metadata] * (service in FOLLOWERS)]) == []
+    )
 
 
 def test_a_database_from_a_newer_version_is_refused(connection):

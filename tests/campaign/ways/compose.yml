@@ -22,6 +22,8 @@ services:
   gateway: *service
   router: *service
   notify: *service
+  sources: *service
+  ledger: *service
   terminal:
     <<: *service
     env_file: !reset []
@@ -43,6 +45,8 @@ services:
       - gateway:/disks/gateway
       - router:/disks/router
       - notify:/disks/notify
+      - sources:/disks/sources
+      - ledger:/disks/ledger
       - terminal:/disks/terminal
 
 volumes:
@@ -50,4 +54,6 @@ volumes:
   gateway: *small-disk
   router: *small-disk
   notify: *small-disk
+  sources: *small-disk
+  ledger: *small-disk
   terminal: *small-disk

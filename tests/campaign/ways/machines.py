@@ -23,8 +23,9 @@ from tests.support.waiting import eventually
 # A machine each, by what it runs.
 NODES, HOSTS = ("nats-1", "nats-2", "nats-3"), ("host-1", "host-2")
 GATEWAYS, ROUTERS = ("gateway-1", "gateway-2"), ("router-1", "router-2")
-HUB = (*GATEWAYS, *ROUTERS, "notify")
-BY_ROLE = {"nats": NODES, "gateway": GATEWAYS, "notify": ("notify",), "terminal": HOSTS}
+SINGLE = ("notify", "sources", "ledger")
+HUB = (*GATEWAYS, *ROUTERS, *SINGLE)
+BY_ROLE = {"nats": NODES, "gateway": GATEWAYS, "terminal": HOSTS} | {each: (each,) for each in SINGLE}
 MACHINES = (*NODES, *HUB, *HOSTS, "postgres")
 NEED_THE_BRIDGE = ("cut_nats", "cut_postgres", "strand_router")
 
@@ -237,7 +238,7 @@ class Machines(Processes):
         return machine
 
     def _linked(self, choose):
-        return self._part(choose.choice(["gateway", "router", "notify", "terminal", "terminal"]), choose)
+        return self._part(choose.choice(["gateway", "router", *SINGLE, "terminal", "terminal"]), choose)
 
     def _one_node_or_all(self, choose):
         return choose.choice([NODES, [choose.choice(NODES)]])

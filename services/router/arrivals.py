@@ -1,0 +1,20 @@
+"""Messages that another service has taken in. That one has stored them, so a full queue refuses none."""
+
+from services.router import queue
+from services.router.context import Router
+from services.router.send import BY_KEY
+from services.router.tables import Agent
+from shared.contracts.turns import MessageArrived
+from shared.database import Transaction
+from shared.topic import Topic
+
+topic = Topic[Router]()
+
+
+@topic.consumes(MessageArrived)
+def arrived(router: Router, tx: Transaction, event: MessageArrived) -> None:
+    agent = tx.find(Agent, event.agent_id)
+    if not agent or tx.first(BY_KEY, sender=event.sender, key=event.key):
+        return
+    draft = queue.Draft(event.id, event.sender, event.key, event.text, event.priority, event.expires_in, via=event.via)
+    queue.enqueue(router, tx, agent, draft, "backline" if event.sender == queue.HUB else event.sender)

@@ -1,0 +1,6 @@
+"""This host's processes and paths, for the ledger."""
+
+from services.terminal.context import Terminal
+from shared.topic import Topic
+
+topic = Topic[Terminal]()

@@ -1,0 +1,6 @@
+"""Swarms' git worktrees."""
+
+from services.terminal.context import Terminal
+from shared.topic import Topic
+
+topic = Topic[Terminal]()

@@ -1,0 +1,5 @@
+from shared.contracts.base import SettingsPart
+
+
+class HookSettings(SettingsPart):
+    pass
