@@ -24,6 +24,7 @@ WAITS = {
     "unknown": "its screen is not recognised, or its host is away",
     "restored": "it came from a backup; resend or cancel it",
     "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
+    "hop_limit": "it waits for the owner to release it",
     "paused": "its queue is paused",
     "restarting": "it is being restarted",
 }

@@ -163,7 +163,7 @@ def ack(context: click.Context, ids: tuple[str, ...], agent: str | None, as_json
 @json_option
 @click.pass_context
 def queue(context: click.Context, as_json: bool) -> None:
-    """List, cancel and resend waiting messages."""
+    """List, cancel, resend and release waiting messages."""
     if not context.invoked_subcommand:
         context.invoke(list_queue, name=None, as_json=as_json)
 
@@ -216,6 +216,14 @@ def cancel(ids: tuple[str, ...], as_json: bool) -> None:
 def resend(ids: tuple[str, ...], as_json: bool) -> None:
     """Put uncertain or restored messages back in the queue."""
     _for_each("resend", ids, as_json)
+
+
+@queue.command()
+@ids_argument
+@json_option
+def release(ids: tuple[str, ...], as_json: bool) -> None:
+    """Let through messages that the hop bound holds."""
+    _for_each("release", ids, as_json)
 
 
 @click.command()

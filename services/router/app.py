@@ -7,7 +7,7 @@ from services.router import (
     controls,
     expiry,
     feed,
-    hops,
+    holding,
     hosts,
     inbox,
     joining,
@@ -37,9 +37,9 @@ from shared.config import Config
 
 def create(config: Config) -> Router:
     modules = (
-        *(settings, queue, send, arrivals, hops, turns, steering, messages, inbox, expiry, outcomes),
+        *(settings, queue, send, arrivals, holding, steering, messages, inbox, expiry, outcomes),
         *(agents, team, tags, profiles, launches, continuity, controls, asks),
-        *(timeline, replies, usage),
+        *(timeline, turns, replies, usage),
         *(skills, brief, tool_sets),
         *(hosts, joining),
         *(feed, metrics),

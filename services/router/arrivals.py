@@ -1,9 +1,10 @@
 """Messages that another service has taken in. That one has stored them, so a full queue refuses none."""
 
-from services.router import queue
+from services.router import queue, steering
 from services.router.context import Router
 from services.router.send import BY_KEY
 from services.router.tables import Agent
+from shared.contracts.messages import MAX_STEER_CHARACTERS
 from shared.contracts.turns import MessageArrived
 from shared.database import Transaction
 from shared.topic import Topic
@@ -17,4 +18,10 @@ def arrived(router: Router, tx: Transaction, event: MessageArrived) -> None:
     if not agent or tx.first(BY_KEY, sender=event.sender, key=event.key):
         return
     draft = queue.Draft(event.id, event.sender, event.key, event.text, event.priority, event.expires_in, via=event.via)
-    queue.enqueue(router, tx, agent, draft, "backline" if event.sender == queue.HUB else event.sender)
+    name = "backline" if event.sender == queue.HUB else event.sender
+    if event.in_turn and len(event.text) <= MAX_STEER_CHARACTERS:
+        draft.steer = True
+        steering.store(router, tx, agent, draft, name)
+        tx.after_commit(lambda: router.spawn(steering.offer(router, draft.id)))
+    else:
+        queue.enqueue(router, tx, agent, draft, name)

@@ -5,7 +5,7 @@ import time
 import sqlalchemy as sa
 from sqlmodel import col
 
-from services.router import queue, timeline
+from services.router import hops, queue, timeline
 from services.router.context import Router
 from services.router.directory import own_agent
 from services.router.messages import shown_outcome, views
@@ -26,7 +26,7 @@ PAGE_CHARACTERS = 2_000_000
 async def read_inbox(router: Router, request: ReadInbox, call: Call) -> Page[InboxItem]:
     def read(tx: Transaction) -> Page[InboxItem]:
         agent = own_agent(tx, request.name, call)
-        query = queue.IN_ORDER.limit(request.limit + 1)
+        query = queue.IN_ORDER.where(Message.outcome != queue.TOO_DEEP).limit(request.limit + 1)
         if (position := request.position()) is not None:
             seq, rank = divmod(position, 2)
             query = query.where(sa.tuple_(col(Message.rank), col(Message.seq)) > sa.tuple_(rank, seq))
@@ -49,17 +49,19 @@ async def acknowledge(router: Router, request: Acknowledge, call: Call) -> Page[
 
     def addressed(tx: Transaction, agent: Agent, message_id: str) -> Message:
         message = tx.first(queue.BY_ID, id=message_id)
-        if not message or message.agent_id != agent.id:
+        if not message or message.agent_id != agent.id or message.outcome == queue.TOO_DEEP:
             raise NotFound(f"{agent.name} has no message {message_id!r}; nothing was acknowledged.")
         return message
 
     def acknowledged(tx: Transaction) -> list[Message]:
         by = agent.name if call.agent_id else "the owner"
-        for message_id in ids:
-            if not (message := addressed(tx, agent, message_id)).finished_at:
-                queue.finish(router, tx, message, "delivered", f"Acknowledged in the inbox by {by}.")
-                text = f"{queue.envelope(tx, message)} {tx.get(Body, message_id).text}"
-                timeline.record(router, tx, agent.id, Note(at=time.time(), kind="inbox", text=text, ref=message_id))
+        unread = [message for each in ids if not (message := addressed(tx, agent, each)).finished_at]
+        for message in unread:
+            queue.finish(router, tx, message, "delivered", f"Acknowledged in the inbox by {by}.")
+            text = f"{queue.envelope(tx, message)} {tx.get(Body, message.id).text}"
+            timeline.record(router, tx, agent.id, Note(at=time.time(), kind="inbox", text=text, ref=message.id))
+        if unread:
+            hops.begin_turn(tx, agent.id, min(message.hop for message in unread), time.time())
         return [addressed(tx, agent, message_id) for message_id in ids]
 
     agent = await router.database.run(lambda tx: own_agent(tx, request.name, call))

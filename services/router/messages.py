@@ -24,6 +24,8 @@ MAX_WAITS_TRACED = 100
 
 
 def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> Wait:
+    if outcome == queue.TOO_DEEP:
+        return "hop_limit"
     if outcome == "held":
         return "restored"
     if agent.held_by:
@@ -36,7 +38,8 @@ def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> 
 
 
 def shown_outcome(agent: Agent | None, outcome: str) -> Outcome:
-    return "held" if agent and agent.held_by and outcome == "stored" else cast(Outcome, outcome)
+    held = outcome == queue.TOO_DEEP or (agent and agent.held_by and outcome == "stored")
+    return "held" if held else cast(Outcome, outcome)
 
 
 def visible_message(tx: Transaction, message_id: str, call: Call) -> Message:
@@ -124,7 +127,9 @@ async def trace(router: Router, request: OneMessage, call: Call) -> contract.Tra
             steps.append((max(state.at, message.created_at), "waiting", state.detail))
     steps.sort(key=lambda step: step[0])
     if view.outcome != message.outcome:
-        steps.append((time.time(), "held", "An earlier delivery is uncertain; see `backline status`."))
+        steps.append(
+            (time.time(), "held", message.detail or "An earlier delivery is uncertain; see `backline status`.")
+        )
     return contract.Trace(
         **dict(view), steps=[Step(at=moment(at), step=step, detail=detail) for at, step, detail in steps]
     )
@@ -165,6 +170,8 @@ async def cancel(router: Router, request: OneMessage, call: Call) -> MessageView
 async def resend(router: Router, request: OneMessage, call: Call) -> MessageView:
     def requeue(tx: Transaction) -> Message:
         message = visible_message(tx, request.id, call)
+        if message.outcome == queue.TOO_DEEP:
+            raise Conflict(f"{message.id} is held by the hop bound; the owner can run `backline queue release`.")
         if message.outcome not in ("uncertain", "held"):
             raise Conflict(f"{message.id} is {message.outcome}; only an uncertain or restored one can be resent.")
         _check_may_release(message, call)

@@ -1,9 +1,9 @@
 """What a terminal reports of a message that it was offered."""
 
-from services.router import feed
+from services.router import feed, hops
 from services.router.context import Router
 from services.router.metrics import OUTCOMES
-from services.router.queue import BY_ID, advance, finish, notify_agent, retract_offer
+from services.router.queue import BY_ID, advance, finish, notify_agent, retract_offer, tell_its_source
 from services.router.tables import Agent, Message, Step
 from shared.contracts.alerts import AlertKind, AlertRaised
 from shared.contracts.terminal import Settled
@@ -30,6 +30,7 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
         tx.update(Agent, agent.id, held_by=message.id)
         feed.record(router, tx, "message.uncertain", agent, event.detail, message.id, event.at)
         tx.after_commit(OUTCOMES.labels("uncertain").inc)
+        tell_its_source(router, tx, message, "uncertain", event.detail)
         _alert(
             router, tx, event, agent, "uncertain_delivery",
             f"Message {message.id} may not have reached {agent.name}: {event.detail} Its queue is held. "
@@ -39,7 +40,9 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
         )  # fmt: skip
         return
     finish(router, tx, message, event.outcome, event.detail, event.at, steps)
-    if event.outcome == "failed":
+    if event.outcome != "failed":
+        hops.begin_turn(tx, agent.id, message.hop, event.at)
+    else:
         text = f"Message {message.id} was not delivered to {agent.name}: {event.detail}"
         _alert(
             router,

@@ -12,14 +12,15 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from services.router import feed
+from services.router import feed, hops
 from services.router.context import Router
 from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
 from services.router.sanitise import label, preview, sanitise
 from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
-from shared.contracts.alerts import AlertsCleared
+from shared.contracts.alerts import AlertRaised, AlertsCleared
 from shared.contracts.messages import Outcome
 from shared.contracts.terminal import Offer
+from shared.contracts.turns import MessageSettled
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound, TryLater
 from shared.ids import new_id
@@ -31,6 +32,11 @@ T = TypeVar("T")
 OWNER = "owner"
 HUB = "hub"
 PRIORITY, NORMAL, STEER = 0, 1, 2
+TOO_DEEP = "too_deep"  # A stored outcome, which is shown as `held`.
+TOO_DEEP_DETAIL = (
+    "Agents have passed too many messages in a row with no file changed, so it waits for the owner. "
+    "Do not send it again, here or anywhere else."
+)
 
 BY_ID = select(Message).where(Message.id == sa.bindparam("id"))
 IN_ORDER = (
@@ -60,6 +66,8 @@ class Draft:
     via: str | None = None
     """Its envelope's words, if it comes from outside: `github issue:42`."""
     hop: int = 0
+    author: str | None = None
+    """The agent that wrote it, if `sender` is an outside service."""
 
     @property
     def rank(self) -> int:
@@ -102,14 +110,48 @@ class Draft:
 
 
 def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_name: str) -> None:
-    tx.insert(Message, **draft.row(agent, sender_name))
+    too_deep = hops.is_too_deep(router, draft.hop)
+    held = {"outcome": TOO_DEEP, "detail": TOO_DEEP_DETAIL, "expires_in": None, "expires_at": None} if too_deep else {}
+    tx.insert(Message, **draft.row(agent, sender_name) | held)
     tx.insert(Body, id=draft.id, text=draft.text)
     tx.execute(_COUNT_WAITING, agent_id=agent.id, change=1)
-    feed.record(router, tx, "message.stored", agent, f"from {sender_name}", draft.id)
+    feed.record(router, tx, "message.held" if too_deep else "message.stored", agent, f"from {sender_name}", draft.id)
+    if too_deep:
+        author = tx.find(Agent, draft.author or draft.sender)
+        text = (
+            f"Message {draft.id} from {author.name if author else sender_name} to {agent.name} is held: agents have "
+            f"passed {draft.hop - 1} in a row with no file changed. «{preview(draft.text)}» Let it through with "
+            f"`backline queue release {draft.id}`, or drop it with `backline queue cancel {draft.id}`."
+        )
+        alert = AlertRaised(key=f"hop_limit:{draft.id}", kind="hop_limit", agent_id=agent.id, text=text, at=time.time())
+        router.outbox.add(tx, alert)
+        return
     if draft.expires_in:
         tx.after_commit(router.expiry_changes.announce)
     if agent.launch_id and (draft.priority or not agent.offered_id):
         advance(router, tx, agent.id)
+
+
+def clear_held_alert(router: Router, tx: Transaction, message: Message) -> None:
+    """Once the last of its agent's held messages has been dealt with."""
+    if not tx.first(IN_ORDER.where(Message.outcome == TOO_DEEP).limit(1), agent_id=message.agent_id):
+        router.outbox.add(tx, AlertsCleared(agent_id=message.agent_id, kinds=["hop_limit"]))
+
+
+def queue_instead(router: Router, tx: Transaction, steer: Message) -> None:
+    tx.update(Message, steer.seq, outcome="stored", rank=NORMAL, finished_at=None)
+    tx.execute(_COUNT_WAITING, agent_id=steer.agent_id, change=1)
+    advance(router, tx, steer.agent_id)
+
+
+def is_from_telegram(message: Message) -> bool:
+    return (message.via or "").startswith("telegram")
+
+
+def tell_its_source(router: Router, tx: Transaction, message: Message, outcome: Outcome, detail: str) -> None:
+    if is_from_telegram(message):
+        settled = MessageSettled(message_id=message.id, agent_id=message.agent_id, outcome=outcome, detail=detail)
+        router.outbox.add(tx, settled)
 
 
 def notify_agent(router: Router, tx: Transaction, agent_id: str, text: str, priority: bool = False) -> None:
@@ -231,6 +273,9 @@ def finish(
     tx.after_commit(OUTCOMES.labels(outcome).inc)
     if outcome in ("delivered", "shown"):
         tx.after_commit(DELIVERY_SECONDS.observe, at - message.created_at)
+    tell_its_source(router, tx, message, outcome, detail)
+    if message.outcome == TOO_DEEP:
+        clear_held_alert(router, tx, message)
     if agent.held_by == message.id:
         release_hold(router, tx, agent)
 

@@ -6,11 +6,11 @@ import time
 from sqlalchemy import bindparam
 from sqlmodel import select
 
-from services.router import steering
+from services.router import hops, steering
 from services.router.context import Router
 from services.router.directory import calling_agent, named_agent
 from services.router.messages import shown_outcome, waiting_for
-from services.router.queue import BY_ID, OWNER, Draft, enqueue
+from services.router.queue import BY_ID, OWNER, TOO_DEEP, TOO_DEEP_DETAIL, Draft, enqueue
 from services.router.tables import WAITING, Agent, Message
 from services.router.tags import tagged
 from shared.contracts.base import Call, Page
@@ -70,6 +70,8 @@ def _draft(request: Sending, call: Call) -> Draft:
 
 async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message | None) -> Receipt:
     """`agent` is as it was before the message."""
+    if earlier and earlier.outcome == TOO_DEEP:
+        return Receipt(id=earlier.id, outcome="held", condition="hop_limit", to=agent.name, detail=TOO_DEEP_DETAIL)
     if earlier:
         condition = None if earlier.finished_at else waiting_for(agent, earlier.id, earlier.outcome, agent.condition)
         return Receipt(
@@ -80,6 +82,8 @@ async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message 
         steer = await router.database.run(lambda tx: tx.all(BY_ID, id=draft.id)[0])
         outcome = shown_outcome(agent, steer.outcome)
         return Receipt(id=draft.id, outcome=outcome, condition=None, to=agent.name, detail=steer.detail)
+    if hops.is_too_deep(router, draft.hop):
+        return Receipt(id=draft.id, outcome="held", condition="hop_limit", to=agent.name, detail=TOO_DEEP_DETAIL)
     if seen := await router.courier.first_answer(agent.id, draft.id):
         return Receipt(id=draft.id, outcome="stored", condition=seen.condition, to=agent.name)
     last_known = "unknown" if router.courier.finds_away(agent.id) else agent.condition
@@ -97,6 +101,7 @@ def store(router: Router, tx: Transaction, agent: Agent, draft: Draft, call: Cal
     if not draft.text:
         raise Invalid("The message is empty; give some text.")
     sender_name = calling_agent(tx, call).name if call.agent_id else OWNER
+    draft.hop = hops.next_hop(tx, call.agent_id) if call.agent_id else 0
     digest = draft.digest(agent)
     if earlier := tx.first(BY_KEY, sender=draft.sender, key=draft.key):
         if earlier.digest != digest:
@@ -106,7 +111,8 @@ def store(router: Router, tx: Transaction, agent: Agent, draft: Draft, call: Cal
         steering.store(router, tx, agent, draft, sender_name)
         return None
     for twin in tx.all(_TWINS, digest=digest) if agent.waiting else ():
-        if waiting_for(agent, twin.id, twin.outcome, agent.condition) not in ("ready", "restored"):
+        wait = waiting_for(agent, twin.id, twin.outcome, agent.condition)
+        if hops.is_too_deep(router, draft.hop) if wait == "hop_limit" else wait not in ("ready", "restored"):
             # The key is kept, or its retry would be stored anew once the twin had been delivered.
             repeat = {"outcome": "already_queued", "same_as": twin.id, "finished_at": time.time()}
             tx.insert(Message, **draft.row(agent, sender_name) | repeat)

@@ -1,4 +1,4 @@
-"""A steer is offered to a running turn. It has a message's record, and never enters the queue."""
+"""A steer is offered to a running turn. It has a message's record, and is not queued."""
 
 import asyncio
 import time
@@ -52,7 +52,9 @@ async def offer(router: Router, message_id: str, late: bool = False) -> None:
 
 def _settle(router: Router, tx: Transaction, message_id: str, result: Steered, at: float | None = None) -> None:
     message = tx.first(_OPEN.where(Message.id == message_id))
-    if message and result.outcome != "offered":
+    if message and result.outcome in ("not_taken", "cancelled") and (message.via or message.sender == queue.HUB):
+        queue.queue_instead(router, tx, message)  # No sender is there to send it again.
+    elif message and result.outcome != "offered":
         at = at or time.time()
         steps = [(at, result.outcome, result.detail)]
         tx.update(Message, message.seq, outcome=result.outcome, detail=result.detail, steps=steps, finished_at=at)

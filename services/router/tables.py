@@ -93,7 +93,7 @@ class Turn(RouterTable, table=True):
     agent_id: str = Field(primary_key=True)
     hop: int
     began_at: float
-    ended_at: float | None
+    worked: bool  # Its checkout was found changed, so its next turn starts again too.
     answering: str | None  # By the timeline: a message's id, empty for a typed prompt, None between turns.
 
 

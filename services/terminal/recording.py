@@ -19,11 +19,13 @@ from sqlmodel import col, delete, select
 from services.terminal import transcripts
 from services.terminal.condition import Observation
 from services.terminal.context import Terminal
+from services.terminal.edits import edited_paths
 from services.terminal.pasting import opening_id
 from services.terminal.runtimes.base import Entry, Payload, Usage
 from services.terminal.tables import Bookmark, Seen, Unsent
 from shared.contracts.terminal import Note, Noted, Spent
 from shared.contracts.timeline import EntryKind, Tokens
+from shared.contracts.turns import FAILED, Edited
 from shared.database import Transaction
 from shared.errors import TryLater
 from shared.limits import MAX_TEXT_BYTES
@@ -76,6 +78,9 @@ class Recorder:
                 await storing
 
         with self._never_in_the_way():
+            if paths := edited_paths(payload, self._watcher.session.dir):
+                event = Edited(agent_id=self._agent_id, launch_id=self._watcher.launch.id, paths=paths, at=time.time())
+                return finish(self._terminal.database.run(lambda tx: self._terminal.outbox.add(tx, event)))
             if items := list(self._watcher.runtime.entries(payload)):
                 self.expect_more()
                 self._follow_turns(items)
@@ -112,7 +117,7 @@ class Recorder:
         cut_short = watcher.status.state == "blocked" or seen.reading.turn_ended
         if self.open_prompt is not None and (complete or cut_short):
             said = watcher.status.detail
-            await self._no_reply(f"The turn failed: {said}" if said else "The turn ended with no reply.")
+            await self._no_reply(FAILED + said if said else "The turn ended with no reply.")
         self.awaits_reply = self.open_prompt is not None
         self._unread &= not complete
 

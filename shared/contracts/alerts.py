@@ -3,7 +3,9 @@ from typing import Literal
 
 from shared.contracts.base import Event, Model, Operation, Page, Paged
 
-AlertKind = Literal["dead_agent", "uncertain_delivery", "failed_delivery", "unrecognised", "stalled", "held_message"]
+AlertKind = Literal[
+    "dead_agent", "uncertain_delivery", "failed_delivery", "unrecognised", "stalled", "held_message", "hop_limit"
+]
 
 
 class AlertRaised(Event):

@@ -14,7 +14,7 @@ Outcome = Literal[
     "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed",
     "offered", "handed_off", "not_taken",
 ]  # fmt: skip
-Wait = Condition | Literal["unconfirmed_delivery", "restored", "paused", "restarting"]
+Wait = Condition | Literal["unconfirmed_delivery", "restored", "paused", "restarting", "hop_limit"]
 MessageId = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40, pattern=WITHOUT_NUL)
 ]
@@ -128,6 +128,10 @@ CANCEL = Operation(
 RESEND = Operation(
     "resend", "router", OneMessage, MessageView, "Put an uncertain or restored message back in the queue.",
     route="POST /api/messages/{id}/resend", callers="agents",
+)  # fmt: skip
+RELEASE_HELD = Operation(
+    "release_held", "router", OneMessage, MessageView, "Let through a message that the hop bound holds.",
+    route="POST /api/messages/{id}/release",
 )  # fmt: skip
 READ_INBOX = Operation(
     "read_inbox", "router", ReadInbox, Page[InboxItem], "Read the messages that wait for you.",

@@ -6,6 +6,9 @@ from shared.contracts.base import Event, Model, Operation, Request
 from shared.contracts.messages import Outcome
 from shared.contracts.terminal import HostEvent
 
+FAILED = "The turn failed: "
+"""Opens a `no_reply` note that gives the error."""
+
 
 class MessageArrived(Event):
     consumer = "router"

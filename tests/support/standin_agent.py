@@ -6,6 +6,7 @@ what happens to `standin.log`. It replies "ok", unless the prompt has a directiv
   %%say TEXT      reply with that
   %%fail TEXT     end the turn with that error
   %%run COMMAND   run a shell command first
+  %%edit PATH     change that file with the Edit tool first
   %%ask A;B       ask permission for each of these commands in turn
 """
 
@@ -24,6 +25,7 @@ DEFAULTS = {
     "release": 0,  # Any change ends a held turn.
     "tool_calls": 0,  # Any change is a tool call.
     "restores_prompt": False,  # Esc puts the prompt back in the box.
+    "each_turn": "",  # A shell command that it runs in every turn.
     "hooks": True,  # False, or a list of the only hooks to run.
     "transcript": False,
     "deaf_after_paste": 0,  # Enter is ignored for this long after a paste.
@@ -72,6 +74,12 @@ class Agent:
     def use_tool(self, command):
         for event in ("PreToolUse", "PostToolUse"):
             self.hook(event, tool_name="Bash", tool_input={"command": command})
+
+    def edit(self, path):
+        with open(path, "a") as file:
+            file.write("edited\n")
+        for event in ("PreToolUse", "PostToolUse"):
+            self.hook(event, tool_name="Edit", tool_input={"file_path": os.path.abspath(path)})
 
     def directive(self, name):
         return self.prompt.partition(f"%%{name} ")[2].partition("%%")[0].strip()
@@ -206,7 +214,9 @@ class Agent:
             self.draw()
             self.hook("UserPromptSubmit", prompt=self.prompt)
             self.record("user", content=self.prompt)
-            if command := self.directive("run"):
+            if path := self.directive("edit"):
+                self.edit(path)
+            if command := self.directive("run") or self.options["each_turn"]:
                 run = subprocess.run(command, shell=True, capture_output=True, text=True)
                 self.log("ran", status=run.returncode, output=run.stdout + run.stderr)
                 self.use_tool(command)

@@ -13,6 +13,6 @@ def upgrade() -> None:
         sa.Column("agent_id", sa.String, primary_key=True),
         sa.Column("hop", sa.Integer, nullable=False),
         sa.Column("began_at", sa.Float, nullable=False),
-        sa.Column("ended_at", sa.Float),
+        sa.Column("worked", sa.Boolean, nullable=False),
         sa.Column("answering", sa.String),
     )
