@@ -189,3 +189,15 @@ def test_the_launchd_job_leaves_agents_running(monkeypatch, tmp_path):
     monkeypatch.setenv("BACKLINE_HOME", str(tmp_path / "<a & b>"))
     job = plistlib.loads(Launchd(Config()).describe().encode())
     assert job["AbandonProcessGroup"] and job["EnvironmentVariables"]["BACKLINE_HOME"].endswith("<a & b>")
+
+
+def test_what_the_last_release_stored_opens_whole(new_hub):
+    new_hub.run("restore", Path(__file__).parents[1] / "fixtures" / "released" / "0.1.0.zip")
+    hub = new_hub.start()
+    assert hub.call("GET", "/api/agents/desk")["watches"] == ["acme/app"]
+    assert hub.run("config", "get", "timing.grace_period_seconds").stdout == "0.01\n"
+    assert "still waiting" in hub.run("inbox", "--agent", "desk").stdout
+    (reply,) = hub.call("GET", "/api/agents/app/timeline?search=released+reply&kind=reply")["items"]
+    assert reply["text"] == "the released reply"
+    assert [alert["kind"] for alert in hub.alerts()] == ["dead_agent"]
+    hub.agent("new").deliver("hello")
