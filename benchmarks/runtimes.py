@@ -19,6 +19,9 @@ from tests.support.waiting import eventually
 WARM_UP = 2  # A CLI does much of its loading on its first prompts.
 REST_SECONDS = 0.6  # It goes on working after its answer, on the cores that the next sample needs.
 TARGET = 2
+# Aider indexes the files in its chat at each prompt's first key, and its brief is such a file.
+WITH_A_FILE = "aider, with a file in both chats"
+CASES = [*real_clis.PROGRAMS, WITH_A_FILE]
 
 
 class Bare:
@@ -66,8 +69,9 @@ class ThroughBackline:
         return self._hub.send(self._name, text)
 
 
-def measure(runtime, rounds):
+def measure(case, rounds):
     """The two take turns, so that a change in the machine's load falls on both."""
+    runtime = case.partition(",")[0]
     with (
         tempfile.TemporaryDirectory(prefix="bench", ignore_cleanup_errors=True) as root,
         StandinModel() as model,
@@ -75,6 +79,9 @@ def measure(runtime, rounds):
     ):
         folders = hub.folders(2)
         hub.environment |= real_clis.install(hub.root / "bin", hub.root / "user", model.url, folders, [runtime])
+        if case == WITH_A_FILE:
+            (notes := hub.root / "CONVENTIONS.md").write_text("Keep functions short.\n")
+            hub.environment["AIDER_READ"] = str(notes)
         hub.start()
         ways = {"backline": ThroughBackline(hub, runtime, folders[0]), "bare": Bare(hub, runtime, folders[1])}
         samples = {name: [] for name in ways}
@@ -94,19 +101,20 @@ def _delay(model, way, text):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.runtimes", description=__doc__)
-    parser.add_argument("--only", action="append", choices=list(real_clis.PROGRAMS))
+    parser.add_argument("--only", action="append", choices=CASES)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--json", action="store_true", help="print JSON, in seconds")
     options = parser.parse_args()
-    figures = {runtime: measure(runtime, options.rounds) for runtime in options.only or real_clis.PROGRAMS}
+    figures = {case: measure(case, options.rounds) for case in options.only or CASES}
     if options.json:
         print(json.dumps(figures, indent=2))
         return
     print(f"| Runtime | Backline | A bare paste | Ratio | Within {TARGET}× |\n|---|---|---|---|---|")
-    for runtime, found in figures.items():
+    for case, found in figures.items():
+        runtime, *how = case.partition(",")
         ours, bare = found["backline"] * 1000, found["bare"] * 1000
         met = "yes" if ours <= TARGET * bare else "no"
-        print(f"| `{runtime}` | {ours:.0f} ms | {bare:.0f} ms | {ours / bare:.1f}× | {met} |")
+        print(f"| `{runtime}`{''.join(how)} | {ours:.0f} ms | {bare:.0f} ms | {ours / bare:.1f}× | {met} |")
 
 
 if __name__ == "__main__":

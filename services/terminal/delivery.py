@@ -170,8 +170,8 @@ class Delivery:
             snapshot, seen = await watcher.look()
             if not self.reported.is_set():
                 await keys.step(snapshot, seen)
-            # The hook ends this wait. Looking often helps only until Enter has been pressed.
-            pause = 0.1 if keys.entered_at and hooked else min(0.1, max(0.001, waited / 5))
+            # Looking often helps only until Enter has been pressed, and then slows the runtime. A hook ends this wait.
+            pause = (0.1 if hooked else 0.03) if keys.entered_at else min(0.1, max(0.001, waited / 5))
         return "delivered", BY_HOOK
 
     async def _evidence(self, read_transcript: bool) -> Verdict | None:

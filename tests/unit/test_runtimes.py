@@ -415,7 +415,7 @@ def write(path, text):
 def test_aider_still_reads_the_users_own_files(setup):
     write(setup.dir / ".aider.conf.yml", "read:\n  - CONVENTIONS.md\n")
     read = [word for word in runtimes()["aider"].command(setup) if word.startswith("--read=")]
-    assert read == ["--read=CONVENTIONS.md", f"--read={setup.folder / 'brief.md'}"]
+    assert read == ["--read=CONVENTIONS.md", f"--read={setup.folder / 'instructions'}"]
 
 
 def test_geminis_home_follows_the_users_and_leaves_it_alone(setup):

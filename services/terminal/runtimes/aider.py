@@ -84,7 +84,8 @@ class Aider(Runtime):
     }
 
     def command(self, setup: Setup) -> list[str]:
-        brief, options = setup.folder / "brief.md", setup.options
+        # With no suffix, or Aider would run a lexer over it at the first key of every prompt.
+        brief, options = setup.folder / "instructions", setup.options
         write_private(brief, setup.brief + _SHELL_NOTE)
         values = {
             "--chat-history-file": str(setup.keep / f"aider-{self.first_conversation(setup)}.md"),
