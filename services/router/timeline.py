@@ -10,10 +10,10 @@ from sqlmodel import col, delete, func, select
 
 from services.router.context import Router
 from services.router.directory import own_agent
-from services.router.tables import Agent, Entry
+from services.router.tables import Entry
 from shared.contracts import timeline as contract
 from shared.contracts.base import Call, moment
-from shared.contracts.terminal import Note, Noted
+from shared.contracts.terminal import Note
 from shared.database import Transaction
 from shared.topic import PRUNE_ROWS, Topic
 from shared.waiting import wait_for
@@ -28,13 +28,6 @@ PAGE_CHARACTERS = 2_000_000
 def record(router: Router, tx: Transaction, agent_id: str, note: Note) -> None:
     tx.insert(Entry, agent_id=agent_id, **dict(note))
     tx.after_commit(router.timeline_changes.announce)
-
-
-@topic.consumes(Noted)
-def noted(router: Router, tx: Transaction, event: Noted) -> None:
-    if tx.find(Agent, event.agent_id):
-        for note in event.notes:
-            record(router, tx, event.agent_id, note)
 
 
 def _folded(text: str) -> str:

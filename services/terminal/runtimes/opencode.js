@@ -91,7 +91,7 @@ export const Backline = async ({ client }) => {
       report("tool.execute.before", input.sessionID, { input, output })
     },
     "tool.execute.after": async (input, output) => {
-      const text = await report("tool.execute.after", input.sessionID, {})
+      const text = await report("tool.execute.after", input.sessionID, { input })
       if (!text) return
       // An MCP tool's result is a list of parts.
       if (Array.isArray(output.content)) output.content.push({ type: "text", text })
