@@ -20,7 +20,7 @@ Links = dict[str, str]
 
 
 def receives(agent: Learner, skill: SkillView) -> bool:
-    names = {"all", spelled(f"agent:{agent.name}"), *agent.tags}
+    names = set(map(spelled, ("all", f"agent:{agent.name}", *agent.tags)))
     return bool(_folders(agent.runtime)) and not skill.problem and not names.isdisjoint(skill.tags)
 
 
@@ -60,32 +60,44 @@ class Linker:
     def _change(self, project: Path, ours: Links, wanted: Links) -> None:
         for link, _ in ours.items() - wanted.items():
             Path(link).unlink()
+        self._hide_from_git(project, ours, wanted)
+        for link in ours.keys() - wanted.keys():
             with suppress(OSError):
                 for emptied in Path(link).relative_to(project).parents[:-1]:
                     (project / emptied).rmdir()
-        self._hide_from_git(project, wanted)
         for link, target in wanted.items() - ours.items():
             Path(link).parent.mkdir(parents=True, exist_ok=True)
             Path(link).symlink_to(target)
 
-    def _hide_from_git(self, project: Path, links: Iterable[str]) -> None:
-        said = output_of("git", "-C", str(project), "rev-parse", "--show-toplevel", "--git-path", "info/exclude")
-        if "\n" not in said:
-            return
-        top, path = said.split("\n", 1)
-        # Worktrees share this file, and so may two hubs.
+    def _hide_from_git(self, project: Path, before: Links, links: Links) -> None:
+        """With no repository yet, a .gitignore beside the links hides them from the one that an agent may start."""
+        # Worktrees share an exclude file, and so may two hubs.
         mark = f"# Backline's skill links {sha256(os.fsencode(f'{self._record} {project}')).hexdigest()[:8]}"
-        patterns = [re.sub(r"([*?\[\\ ])", r"\\\1", os.path.relpath(link, top)) for link in sorted(links)]
-        # The second line shows the path again, should the project put a real folder there.
-        block = "".join(f"/{pattern}\n!/{pattern}/\n" for pattern in patterns)
-        file = (project / path).resolve()
-        old = os.fsdecode(file.read_bytes()) if file.exists() else ""
-        others = re.sub(rf"{mark}\n.*?{mark} end\n", "", old, flags=re.DOTALL)
-        if block and others and not others.endswith("\n"):
-            others += "\n"
-        if (new := others + (block and f"{mark}\n{block}{mark} end\n")) != old:
-            file.parent.mkdir(exist_ok=True)
-            write_private(file, new, 0o644)
+        said = output_of("git", "-C", str(project), "rev-parse", "--show-toplevel", "--git-path", "info/exclude")
+        top, in_a_repository, exclude = said.partition("\n")
+        if in_a_repository:
+            _list_in((project / exclude).resolve(), mark, [os.path.relpath(link, top) for link in links])
+        for folder in {Path(link).parent for link in (*before, *links)}:
+            file = folder / ".gitignore"
+            if not os.path.lexists(file) or (file.is_file() and mark.encode() in file.read_bytes()):
+                names = [Path(link).name for link in links if Path(link).parent == folder and not in_a_repository]
+                if not _list_in(file, mark, names and [file.name, *names]):
+                    file.unlink(missing_ok=True)
+
+
+def _list_in(file: Path, mark: str, paths: Iterable[str]) -> str:
+    """Replaces the marked block of one of git's ignore files, and returns all of its text."""
+    patterns = [re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in sorted(paths)]
+    # The second line shows the path again, should the project put a real folder there.
+    block = "".join(f"/{pattern}\n!/{pattern}/\n" for pattern in patterns)
+    old = os.fsdecode(file.read_bytes()) if file.exists() else ""
+    others = re.sub(rf"{mark}\n.*?{mark} end\n", "", old, flags=re.DOTALL)
+    if block and others and not others.endswith("\n"):
+        others += "\n"
+    if (new := others + (block and f"{mark}\n{block}{mark} end\n")) != old:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_private(file, new, 0o644)
+    return new
 
 
 def _target(link: str) -> str | None:

@@ -1,5 +1,6 @@
 """A host's skill store, and which agents get which skill."""
 
+import unicodedata
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -10,7 +11,7 @@ from shared.contracts.profiles import OnHost
 
 
 def spelled(tag: str) -> str:
-    return ":".join(part.strip() for part in tag.casefold().split(":"))
+    return ":".join(part.strip() for part in unicodedata.normalize("NFC", tag).casefold().split(":"))
 
 
 SkillName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255, pattern=WITHOUT_NUL)]

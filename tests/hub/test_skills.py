@@ -72,6 +72,17 @@ def test_what_the_project_puts_in_a_links_place_is_its_own(hub):
     assert (place / "SKILL.md").is_file()
 
 
+def test_links_stay_out_of_a_repository_that_is_started_later(hub):
+    hub.run("skills", "add", write_skill(hub.root / "lint"), "--tag", "Straße")
+    project = hub.agent().folder
+    hub.run("agent", "tag", "app", "Straße")
+    git(hub, project, "init")
+    assert seen(project / ".claude" / "skills") == ["lint"]
+    assert ".claude" not in git(hub, project, "status", "--porcelain")
+    hub.run("skills", "remove", "lint")
+    assert not (project / ".claude").exists()
+
+
 def test_nothing_is_linked_outside_the_project(hub):
     (own := Path(hub.environment["HOME"], ".claude")).mkdir()
     (hub.folder("app") / ".claude").symlink_to(own)
