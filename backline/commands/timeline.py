@@ -39,6 +39,7 @@ def _describe(entry: Json) -> str:
 @json_option
 def log(name: str, follow: bool, count: int, everything: bool, as_json: bool, **only: str | None) -> None:
     """Show an agent's prompts, replies, tool calls and asks."""
+    only["kind"] = only["kind"] and "_".join(only["kind"].lower().replace("-", " ").split())  # As it is printed, too.
 
     def read(retry_for: float = 0, **fields: object) -> Json:
         return client.call("GET", f"{agent_path(name)}/timeline", retry_for=retry_for, **only, **fields)
@@ -49,7 +50,8 @@ def log(name: str, follow: bool, count: int, everything: bool, as_json: bool, **
         page = read(after=page["next"], limit=1000)
         items += page["items"]
     if not follow:
-        report(as_json, listing(items), "\n".join(map(_describe, items)) or "Nothing is recorded.")
+        nothing = "No entry matches." if any(only.values()) else "Nothing is recorded."
+        report(as_json, listing(items), "\n".join(map(_describe, items)) or nothing)
         return
     with suppress(KeyboardInterrupt):
         while True:

@@ -32,9 +32,11 @@ async def interrupt(terminal: Terminal, request: OneLaunch, call: Call) -> Press
             raise Conflict(f"Backline cannot interrupt the {watcher.runtime.name} runtime; attach to it.")
         # Pressed twice, these keys open a history view or end the program.
         async with watcher.interrupting:
+            await asyncio.sleep(watcher.interrupted_at + watcher.runtime.between_interrupts - time.monotonic())
             try:
                 return Pressed(pressed=await _interrupt(watcher))
             finally:
+                watcher.interrupted_at = time.monotonic()
                 watcher.wake()
 
 

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 # `settling` is reported only when it lasts: most of the time it is over in a few milliseconds.
 BRIEF_SECONDS = 0.25
+IN_A_TURN_SECONDS = 1
 
 
 class Watcher:
@@ -68,6 +69,7 @@ class Watcher:
         """Changes whenever it is known that no earlier turn still runs."""
         self.asked_to_end = False
         self.interrupting = asyncio.Lock()
+        self.interrupted_at = -math.inf
         self.ended = asyncio.Event()
         self.looked_at = 0.0
         self._assessment = Assessment(Status(state="unknown", condition="unknown"), provisional=False)
@@ -212,7 +214,7 @@ class Watcher:
         if not self.runtime.hooked and self.runtime.pasted and self.status.state == "busy":
             return 0.25
         if not self.offer:
-            return None
+            return IN_A_TURN_SECONDS if self.runtime.fails_silently and self.status.state == "busy" else None
         # Hooks and tmux announce most of what ends a wait. A cleared draft and Esc must be seen.
         return 0.1 if condition == "human_typing" and seen.quiet_for < 60 else 0.5
 

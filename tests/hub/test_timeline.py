@@ -31,6 +31,7 @@ def test_the_log_has_each_turn_in_order_and_can_be_searched(hub):
     ]
     assert [kind for kind, _ in entries(hub, search="ärger straße")] == ["prompt", "reply"]
     assert entries(hub, search="%", kind="reply") == []
+    assert hub.run("agent", "log", "app", "--kind", "No reply").stdout == "No entry matches.\n"
     assert [line.split()[2] for line in hub.run("agent", "log", "app", "-n", "2").stdout.splitlines()] == [
         "prompt",
         "reply",
@@ -48,7 +49,7 @@ def test_the_log_has_each_turn_in_order_and_can_be_searched(hub):
     eventually(lambda: entries(hub) == [])
 
 
-def test_a_transcript_that_cannot_be_read_stops_no_delivery(hub):
+def test_a_transcript_line_that_cannot_be_read_stops_no_delivery_or_count(hub):
     app = hub.agent(transcript=True)
     app.deliver("one")
     transcript = eventually(lambda: list((hub.root / "user" / ".claude").rglob("*.jsonl")))[0]
@@ -57,6 +58,7 @@ def test_a_transcript_that_cannot_be_read_stops_no_delivery(hub):
     app.deliver("two")
     eventually(lambda: "was not read" in hub.logs())
     assert hub.run("tell", "app", "--wait", "%%say three").stdout == "three\n"
+    eventually(lambda: sum(day["input"] for day in hub.call("GET", "/api/usage")["items"]) == 30)
 
 
 def test_following_the_log(hub):

@@ -286,8 +286,13 @@ def steer(trial):
 
 def interrupt(trial):
     trial.streams("%%slow")
+    second = trial.agent.tell("%%slow, again")
     message = trial.is_held("agent_working")
     assert trial.hub.json("agent", "interrupt", trial.runtime)["interrupted"]
+    trial.arrives(second)
+    eventually(trial.model.streaming.is_set, LONG)
+    trial.agent.until(state="busy", within=LONG)
+    assert trial.hub.json("agent", "interrupt", trial.runtime)["interrupted"]  # Two in a row could end the CLI.
     trial.arrives(message)
     eventually(lambda: not trial.model.streaming.is_set(), LONG)
     trial.rests()
@@ -296,7 +301,10 @@ def interrupt(trial):
 
 def limit(trial):
     """It leaves the agent blocked, with a message waiting."""
-    trial.arrives(trial.agent.tell("%%limit"))
+    trial.hub.set("timing.monitor_interval_seconds", 3600)  # No hook reports Gemini's dialog, and no sweep may.
+    trial.agent.tell("%%limit")
+    if trial.runtime == "gemini":
+        eventually(lambda: asks(trial.hub), LONG)
     eventually(lambda: asks(trial.hub) or trial.agent.inspect()["reason"] == "quota", LONG)
     if asked := asks(trial.hub):
         trial.answer("answer", asked[0], "Stop")

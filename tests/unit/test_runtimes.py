@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from services.terminal import transcripts
 from services.terminal.runtimes import limits, runtimes
-from services.terminal.runtimes.base import Entry, Options, Setup, Signal, Usage
+from services.terminal.runtimes.base import Entry, Options, Session, Setup, Signal, Usage
 from services.terminal.screen import Screen
 from shared.errors import Invalid
 
@@ -385,6 +386,10 @@ def test_aiders_history_keeps_a_replys_headings_and_quotations():
         ("Access resets at Jan 6, 3:00 PM GMT-3:30.", "2027-01-06T15:01-03:30"),
         ("Try again in 2 days 3 hours and 5 minutes.", "2027-01-06T15:05"),
         ("Please retry in 1m30.0s", "2027-01-04T12:01:30"),
+        ("You've hit your weekly limit · resets Thu 9am", "2027-01-07T09:01"),
+        ("You've hit your weekly limit · resets Mon 12:00am", "2027-01-11T00:01"),
+        ("Try again on Monday at 5 PM.", "2027-01-04T17:01"),
+        ("resets Sat, Jan 16 at 9am", "2027-01-16T09:01"),
         ("Credit balance is too low", None),
         ("resets 25:00", None),
         ("resets 3pm (No/Where)", None),
@@ -410,6 +415,36 @@ def setup(tmp_path):
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
+
+
+def test_aider_resumes_without_what_was_cleared(setup):
+    aider, history = runtimes()["aider"], setup.keep / "aider-old.md"
+    kept = "\n\n#### later  \n\nok\n"
+    history.write_text(f"#### früher  \n\nok\n\n#### /clear  \n> All chat history cleared.  {kept}")
+    session = Session(setup.dir, setup.keep, setup.socket, setup.keep, "old")
+    _, cursor = transcripts.read_on(aider, session, None)
+    aider.command(replace(setup, resume="old"))
+    assert [entry.text for entry in transcripts.read_on(aider, session, None)[0]] == ["later", "ok"]
+    assert transcripts.read_on(aider, session, cursor) == ([], cursor)
+
+
+def spent(key, **usage):
+    return json.dumps({"message": {"id": key, "model": "m", "usage": usage}}) + "\n"
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [spent("x", input_tokens="many"), spent("x", output_tokens=-1), spent("x", output_tokens=2**60), '{"usage"\n'],
+)
+def test_an_unreadable_line_costs_no_other_tokens(setup, bad):
+    (file := setup.keep / "main.jsonl").write_text(spent("a", input_tokens=1) + bad + spent("b", input_tokens=2))
+    session = Session(setup.dir, setup.keep, setup.socket, setup.keep, "main", file)
+    used, cursor = transcripts.read_on(runtimes()["claude"], session, None)
+    assert [each.input for each in used] == [1, 2]
+    write(setup.keep / "main" / "subagents" / "agent-1.jsonl", spent("c", input_tokens=3))
+    used, cursor = transcripts.read_on(runtimes()["claude"], session, cursor)
+    assert [each.input for each in used] == [3]
+    assert transcripts.read_on(runtimes()["claude"], session, cursor) == ([], cursor)
 
 
 def test_aider_still_reads_the_users_own_files(setup):

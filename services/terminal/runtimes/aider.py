@@ -14,9 +14,11 @@ from services.terminal.screen import Box, Layout, Screen, cells
 from shared.secrets import write_private
 
 _SHELL_NOTE = " To run a `backline` command, offer it in a fenced bash block; the owner is asked to approve it."
+_HEADING = "# aider chat started"
 _PROMPT = re.compile(r"(?:[a-z-]+ ?)?(?:multi)?>(?: |$)")
 _QUESTION = re.compile(r"(.*?) ?(\(Y\)es/\(N\)o.*?) ?\[\w+\]:(.{0,20})")
 _PERMISSION = re.compile(r"Run shell command|Create new file|Allow edits|Edit the files|Run pip install")
+_CLEARED = re.compile(rb"(?ms).*^> All (?:files dropped and )?chat history cleared\.  $")
 _TOKENS = re.compile(r"> Tokens: ([\d.]+k?) sent(?:, [\d.]+k? cache write)?(?:, ([\d.]+k?) cache hit)?, ([\d.]+k?) rec")
 
 
@@ -69,6 +71,14 @@ def _users_reading(setup: Setup) -> list[str]:
     return [str(name) for name in (named if isinstance(named, list) else [named]) if name]
 
 
+def _leave_out_what_was_cleared(history: Path) -> None:
+    """Aider would restore that too. It becomes one comment of the same length, since the timeline keeps an offset."""
+    with history.open("r+b") as file:
+        if cleared := _CLEARED.match(file.read()):
+            file.seek(0)
+            file.write(_HEADING.encode().ljust(cleared.end()))
+
+
 class Aider(Runtime):
     name = "aider"
     install = "uv tool install --python 3.12 aider-chat"
@@ -76,6 +86,7 @@ class Aider(Runtime):
     hooked = False
     resumable = True
     interrupt_keys = ("C-c",)
+    between_interrupts = 2.1
     takes = ("model", "effort", "endpoint")
     permission_modes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "ask": (),
@@ -87,8 +98,11 @@ class Aider(Runtime):
         # With no suffix, or Aider would run a lexer over it at the first key of every prompt.
         brief, options = setup.folder / "instructions", setup.options
         write_private(brief, setup.brief + _SHELL_NOTE)
+        history = setup.keep / f"aider-{self.first_conversation(setup)}.md"
+        if setup.resume:
+            _leave_out_what_was_cleared(history)
         values = {
-            "--chat-history-file": str(setup.keep / f"aider-{self.first_conversation(setup)}.md"),
+            "--chat-history-file": str(history),
             "--input-history-file": str(setup.keep / "aider-input"),
             "--notifications-command": f"""echo '{{"hook_event_name": "Notification"}}' | {setup.hook_command}""",
             "--model": options.model,
@@ -168,7 +182,7 @@ class Aider(Runtime):
             # Aider ends its own lines with two spaces, which tells them from a reply's headings and quotations.
             return line[0] if line.startswith(("####", ">")) and line.endswith("  ") else "model"
 
-        said = [line for line in lines if not line.startswith("# aider chat started")]
+        said = [line for line in lines if not line.startswith(_HEADING)]
         for number, (who, group) in enumerate(groupby(said, speaker)):
             block, key = list(group), f"{place}:{number}"
             if who == "#":

@@ -42,6 +42,10 @@ class Runtime(ABC):
     """An Enter sooner than this after a paste is taken as part of it."""
     interrupt_keys: tuple[str, ...] = ()
     """Only for a running turn: at the prompt they do other things."""
+    between_interrupts: float = 0
+    """A second interrupt sooner than this would end the program."""
+    fails_silently: bool = False
+    """No hook runs when a request to the model fails, so only a look finds a limit."""
     skill_folders: tuple[str, ...] = ()
     """Where in a project it reads skills. Links belong in the first."""
 
@@ -227,6 +231,10 @@ class Runtime(ABC):
 
     def transcripts(self, session: Session) -> Iterable[Path]:
         """Where else a prompt may be recorded, when no hook has named the place."""
+        return ()
+
+    def subagent_transcripts(self, transcript: Path) -> Iterable[Path]:
+        """Where the tokens of this conversation's subagents are recorded, if apart from its own."""
         return ()
 
     def recorded_prompts(self, line: str) -> Iterable[str]:

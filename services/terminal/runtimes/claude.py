@@ -207,6 +207,9 @@ class Claude(Runtime):
     def transcripts(self, session: Session) -> Iterable[Path]:
         return (session.config / "projects").glob(re.sub(r"[^a-zA-Z0-9]", "-", str(session.dir))[:200] + "*/*.jsonl")
 
+    def subagent_transcripts(self, transcript: Path) -> Iterable[Path]:
+        return sorted(transcript.with_suffix("").glob("subagents/**/*.jsonl"))
+
     def recorded_prompts(self, line: str) -> Iterable[str]:
         match json_line(line):
             case {"type": "user", "message": {"content": str(text) | [{"type": "text", "text": str(text)}, *_]}}:

@@ -70,7 +70,7 @@ class Codex(Runtime):
     name = "codex"
     install = "npm install -g @openai/codex"
     tested_version = "0.177.4"
-    steerable = resumable = True
+    steerable = resumable = fails_silently = True
     max_characters = 1 << 20
     warm_up = 1  # It looks idle for a moment before it turns busy to start its MCP servers.
     interrupt_keys = ("Escape",)

@@ -69,7 +69,9 @@ def _last_frame(screen: Screen) -> list[str]:
 
 def _said(content: object) -> str:
     if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content if not part.get("thought"))
+        return "".join(map(_said, content))
+    if isinstance(content, dict):
+        return "" if content.get("thought") else _said(content.get("text"))
     return str(content or "")
 
 
@@ -77,7 +79,7 @@ class Gemini(Runtime):
     name = "gemini"
     install = "npm install -g @google/gemini-cli"
     tested_version = "0.72.0"
-    steerable = resumable = True
+    steerable = resumable = fails_silently = True
     starts_at_hook = True  # It draws its box before it has loaded a resumed conversation.
     warm_up = 1
     before_enter = 0.05

@@ -6,11 +6,13 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = r"(\d{1,6}(?:\.\d+)?) ?(d|h|m(?!s|illi|onth)|s)[a-z]*"
 _AFTER = re.compile(rf"(?i)(?:again|retry|resets?) (?:in|after) ((?:{_AMOUNT}(?:,? and |,? ?))+)")
 _AT = re.compile(
-    rf"(?i)(?:again at|resets?(?: at| on)?) (?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?"
+    rf"(?i)(?:again (?:at|on)|resets?(?: at| on)?) (?:(?P<weekday>{'|'.join(_DAYS)})[a-z]*,? (?:at )?)?"
+    rf"(?:(?P<month>{'|'.join(_MONTHS)})[a-z]* (?P<day>\d\d?)(?:st|nd|rd|th)?"
     r"(?:,? (?P<year>\d{4}))?,? (?:at )?)?(?P<hour>\d\d?)(?=:|\s?[ap]m)(?::(?P<minute>\d\d))?\s?(?P<half>[ap]m)?"
     r"(?: \((?P<zone>[\w/+-]+)\)| (?P<utc>GMT|UTC)(?P<hours>[+-]\d\d?)?(?::(?P<minutes>\d\d))?)?"
 )
@@ -33,7 +35,10 @@ def _next(at: re.Match[str], seen_at: float) -> float:
     # The seconds are not shown, so only the minute's end is sure to be past the reset.
     then = now.replace(hour=hour, minute=int(at["minute"] or 0), second=59, microsecond=0)
     if not at["month"]:
-        return (then if then.timestamp() > seen_at - 1 else then + timedelta(days=1)).timestamp() + 1
+        if at["weekday"]:
+            then += timedelta(days=(_DAYS.index(at["weekday"].lower()) - now.weekday()) % 7)
+        following = then + timedelta(days=7 if at["weekday"] else 1)
+        return (then if then.timestamp() > seen_at - 1 else following).timestamp() + 1
     month = _MONTHS.index(at["month"].lower()) + 1
     year = int(at["year"] or now.year + (month < now.month))
     return then.replace(year=year, month=month, day=int(at["day"])).timestamp() + 1

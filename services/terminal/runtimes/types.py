@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
 from services.terminal.screen import Box
 from shared.contracts.agents import Reason
+from shared.contracts.timeline import Tokens
 
 Payload = Mapping[str, Any]
 
@@ -113,3 +115,8 @@ class Usage:
     cached: int = 0
     model: str | None = None
     at: float | None = None
+
+    def __post_init__(self) -> None:
+        """Refused as it is read, since later it would fail the commit that it shares with others."""
+        Tokens.model_validate({"input": self.input, "cached": self.cached, "output": self.output}, strict=True)
+        date.fromtimestamp(self.at or 0)
