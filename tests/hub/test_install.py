@@ -112,8 +112,12 @@ def test_a_running_hub_restarts_onto_a_new_version_but_not_onto_a_broken_one(rep
 
     working = (repository / "services/notify/app.py").read_text()
     (repository / "services/router/templates/all.md").write_text("The second version.")
-    install("services/notify/app.py", "raise ImportError")
+    trials = tmp_path / "trials"
+    install("services/notify/app.py", f"with open({str(trials)!r}, 'a') as file: file.write('x')\nraise ImportError")
     eventually(lambda: logged("does not load"), within=120)
+    sweeps = hub.metric("backline_sweeps_total")
+    eventually(lambda: hub.metric("backline_sweeps_total") > sweeps + 20, within=120)
+    assert len(trials.read_text()) <= 2  # The installer may still have been tidying up at the first.
     assert hub.json("brief", "show")["text"] == "The first version."
 
     install("services/notify/app.py", working)
