@@ -69,8 +69,9 @@ def _start_the_hub_if_it_is_down() -> None:
     from backline.hub.locks import is_free
 
     config = owners_config()
-    locks = [config.home / "run" / f"{part}.lock" for part in (*SERVICES, "nats")]
-    if not os.environ.get("BACKLINE_URL") and all(lock.exists() and is_free(lock) for lock in locks):
+    locks = {lock.stem: lock for lock in (config.home / "run").glob("*.lock") if lock.stem in (*SERVICES, "nats")}
+    ran_whole = locks.keys() >= {"nats", "gateway", "router", "terminal"}  # An upgrade may have brought more services.
+    if not os.environ.get("BACKLINE_URL") and ran_whole and all(map(is_free, locks.values())):
         up = subprocess.run([sys.executable, "-P", "-m", "backline", "up", "--detach"], stdout=sys.stderr)
         if up.returncode:
             raise SystemExit(up.returncode)

@@ -1,13 +1,13 @@
 """The `profile` commands."""
 
 import re
-import sys
 
 import click
 
 from backline import client
 from backline.client import Json, segment
 from backline.commands.common import absolute, json_option, listing, report, table
+from backline.commands.owner import read_secret
 from shared.config import Config
 from shared.errors import Invalid
 
@@ -31,13 +31,17 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _secret(name: str) -> str:
-    if "=" in name:
+def _secrets(names: tuple[str, ...]) -> dict[str, str]:
+    """A prompt gives one line, and standard input all of them at once."""
+    if any("=" in name for name in names):
         raise Invalid("--secret takes a name alone; its value is asked for, or read from standard input.")
-    typed: str = click.prompt(name, hide_input=True) if sys.stdin.isatty() else sys.stdin.readline(65536)
-    if value := typed.strip("\ufeff \t\r\n"):
-        return value
-    raise Invalid(f"No value was given for {name}, so the profile is unchanged; type it, or pipe it in.")
+    values, lines = {}, list[str]()
+    for name in names:
+        lines = lines or read_secret(name).splitlines()
+        if not (value := lines and lines.pop(0).strip()):
+            raise Invalid(f"No value was given for {name}, so the profile is unchanged; type it, or pipe it in.")
+        values[name] = value
+    return values
 
 
 @profile.command("set")
@@ -65,7 +69,7 @@ def set_profile(
     as_json: bool,
 ) -> None:
     """Create or change a profile. Use it with `agent start --profile NAME`."""
-    variables = dict.fromkeys(unset) | dict(map(_assignment, env)) | {each: _secret(each) for each in secret}
+    variables = dict.fromkeys(unset) | dict(map(_assignment, env)) | _secrets(secret)
     fields = {"config_dir": config_dir and absolute(config_dir), "endpoint": endpoint, "env": variables}
     stored = client.call(
         "PUT", f"/api/profiles/{segment(name)}", retry_for=0, host=host, caller_host=Config().name, **fields

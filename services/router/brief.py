@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
 from sqlmodel import col, delete, select
 
 from services.router.context import Router
@@ -10,7 +11,7 @@ from services.router.directory import named_agent, own_agent
 from services.router.sanitise import without_controls
 from services.router.tables import Agent, Host, Template
 from shared.contracts import brief as contract
-from shared.contracts.agents import TAG_AGENT, OneAgent
+from shared.contracts.agents import OneAgent, Tag
 from shared.contracts.base import Call, Nothing, Page
 from shared.contracts.brief import MAX_BRIEF, Brief, TemplateView
 from shared.database import Transaction
@@ -19,6 +20,7 @@ from shared.topic import Topic
 
 topic = Topic[Router]()
 
+_TAG = TypeAdapter(Tag)
 _DEFAULTS = {each: (Path(__file__).parent / "templates" / f"{each}.md").read_text("utf-8") for each in ("hub", "all")}
 
 
@@ -47,7 +49,10 @@ def _key(tx: Transaction, scope: str, call: Call) -> str:
     if kind.lower() == "agent" and name:
         return f"agent:{named_agent(tx, name, call).id}"
     if kind.lower() == "tag" and name:
-        return f"tag:{TAG_AGENT.parse({'name': 'any', 'tags': [name]}).tags[0]}"
+        try:
+            return f"tag:{_TAG.validate_python(name)}"
+        except ValidationError as error:
+            raise Invalid(f"{name!r} cannot be a tag: {error.errors()[0]['msg']}.") from None
     raise Invalid(f"{scope!r} names no template; use hub, all, tag:TAG or agent:NAME.")
 
 

@@ -12,6 +12,7 @@ from services.router.tables import Agent, Host
 from shared.contracts import hub
 from shared.contracts.base import Call, Nothing, Page
 from shared.contracts.hosts import LIST_HOSTS, PING_A_HOST, HostView
+from shared.contracts.profiles import OnHost
 from shared.contracts.terminal import DISCOVER, LIST_RUNTIMES, Discover, Project
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, NotFound, Problem, TryLater
@@ -59,6 +60,10 @@ async def choose_host(router: Router, name: str | None = None, preferred: str | 
         if await _answers(router, host):
             return host.id
     raise TryLater(NO_TERMINAL)
+
+
+async def asked_host(router: Router, request: OnHost) -> str:
+    return await choose_host(router, request.host, request.caller_host)
 
 
 @topic.handles(PING_A_HOST)

@@ -8,6 +8,7 @@ from sqlmodel import select
 from services.router import launches, outcomes
 from services.router.context import Router
 from services.router.hosts import find_host, named_host
+from services.router.naming import NAME
 from services.router.queue import BY_ID
 from services.router.tables import Agent, Host
 from shared import credentials
@@ -35,17 +36,18 @@ def _url(address: str) -> str:
     return f"nats://{found['host']}:{port}"
 
 
-def _token(router: Router) -> str:
-    if token := credentials.of_the_hub(router.config).password:
-        return token
+def _token_and_authority(router: Router) -> tuple[str, str | None]:
+    own = credentials.of_the_hub(router.config)
+    if own.password:
+        return own.password, own.authority
     raise Conflict("Hosts can join only a NATS that Backline runs; start one with `backline up --only nats`.")
 
 
 @topic.handles(contract.ADD_HOST)
 async def add_host(router: Router, request: contract.AddHost, call: Call) -> contract.Invite:
-    token, authority = _token(router), credentials.of_the_hub(router.config).authority
+    token, authority = _token_and_authority(router)
     urls, invite_id = list(map(_url, request.addresses)), new_id()
-    if not re.fullmatch(r"[^\W_][\w.-]*", request.name):
+    if not NAME.fullmatch(request.name):
         raise Invalid(f"{request.name!r} cannot be a host's name; use letters, digits, `.`, `_` and `-`.")
     if needs_tls(urls) and not authority:
         raise Conflict(
@@ -73,7 +75,7 @@ async def add_host(router: Router, request: contract.AddHost, call: Call) -> con
 
 @topic.handles(contract.JOIN)
 async def join(router: Router, request: Nothing, call: Call) -> contract.Joined:
-    serial = new_id()
+    (token, _), serial = _token_and_authority(router), new_id()
 
     def admit(tx: Transaction) -> Host:
         host = tx.first(select(Host).where(Host.invite_id == (call.host_id or "")))
@@ -85,7 +87,7 @@ async def join(router: Router, request: Nothing, call: Call) -> contract.Joined:
     host = await router.database.run(admit)
     # Later, since NATS drops the invite's connection when it hears, and this answer goes over it.
     router.spawn(_announce(router))
-    return contract.Joined(name=host.name, host_id=host.id, password=password_of(_token(router), host.id, serial))
+    return contract.Joined(name=host.name, host_id=host.id, password=password_of(token, host.id, serial))
 
 
 @topic.handles(contract.REVOKE_HOST)

@@ -9,7 +9,7 @@ from shared.errors import Invalid
 
 RESERVED = ("owner", "all")
 
-_NAME = re.compile(r"[^\W_][\w.-]*")
+NAME = re.compile(r"[^\W_][\w.-]*")
 _REPOSITORY = r"(?P<repo>[\w.-]+/[\w.-]+?)(?:\.git)?/*"
 _REMOTE = re.compile(
     rf"(?:[a-z+]+://(?:[^/]*@)?(?P<host>[^/:]+)(?::\d*)?/|(?:[^/:]*@)?(?P<alias>[^/:]+):/?){_REPOSITORY}",
@@ -31,7 +31,7 @@ def name_from_folder(folder: str) -> str:
 
 def checked_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name)
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise Invalid(
             f"{name!r} cannot be a name: start with a letter or digit, then use those, `.`, `_` or `-`, "
             f"as in {name_from_folder(name)!r}."

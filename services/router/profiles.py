@@ -4,7 +4,7 @@ from sqlmodel import select
 
 from services.router.context import Router
 from services.router.directory import options_of
-from services.router.hosts import choose_host
+from services.router.hosts import asked_host
 from services.router.tables import Agent
 from shared.contracts import profiles as contract
 from shared.contracts.base import Call, Page
@@ -15,23 +15,19 @@ from shared.topic import Topic
 topic = Topic[Router]()
 
 
-async def _host(router: Router, request: contract.OnHost) -> str:
-    return await choose_host(router, request.host, request.caller_host)
-
-
 @topic.handles(contract.LIST_PROFILES)
 async def list_profiles(router: Router, request: contract.OnHost, call: Call) -> Page[ProfileView]:
-    return await router.bus.call(contract.HOST_PROFILES, request, await _host(router, request))
+    return await router.bus.call(contract.HOST_PROFILES, request, await asked_host(router, request))
 
 
 @topic.handles(contract.SET_PROFILE)
 async def set_profile(router: Router, request: contract.SetProfile, call: Call) -> ProfileView:
-    return await router.bus.call(contract.WRITE_PROFILE, request, await _host(router, request))
+    return await router.bus.call(contract.WRITE_PROFILE, request, await asked_host(router, request))
 
 
 @topic.handles(contract.REMOVE_PROFILE)
 async def remove_profile(router: Router, request: contract.OneProfile, call: Call) -> ProfileView:
-    host_id = await _host(router, request)
+    host_id = await asked_host(router, request)
     agents = await router.database.run(lambda tx: tx.all(select(Agent).where(Agent.host_id == host_id)))
     if users := [agent.name for agent in agents if options_of(agent).profile == request.name]:
         raise Conflict(

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from services.router.context import Router
-from services.router.hosts import choose_host
+from services.router.hosts import asked_host
 from services.router.tables import Agent, Host
 from shared.contracts import skills as contract
 from shared.contracts.base import Call
@@ -54,32 +54,28 @@ async def start(router: Router) -> None:
     router.spawn(sweep_forever())
 
 
-async def _host(router: Router, request: OnHost) -> str:
-    return await choose_host(router, request.host, request.caller_host)
-
-
 async def _linked(router: Router, host_id: str, skill: SkillView) -> SkillView:
     return next((each for each in (await _link(router, host_id)).items if each.path == skill.path), skill)
 
 
 @topic.handles(contract.LIST_SKILLS)
 async def list_skills(router: Router, request: OnHost, call: Call) -> Skills:
-    return await _link(router, await _host(router, request))
+    return await _link(router, await asked_host(router, request))
 
 
 @topic.handles(contract.ADD_SKILL)
 async def add_skill(router: Router, request: contract.AddSkill, call: Call) -> SkillView:
-    host_id = await _host(router, request)
+    host_id = await asked_host(router, request)
     return await _linked(router, host_id, await router.bus.call(contract.STORE_SKILL, request, host_id))
 
 
 @topic.handles(contract.TAG_SKILL)
 async def tag_skill(router: Router, request: contract.TagSkill, call: Call) -> SkillView:
-    host_id = await _host(router, request)
+    host_id = await asked_host(router, request)
     return await _linked(router, host_id, await router.bus.call(contract.RETAG_SKILL, request, host_id))
 
 
 @topic.handles(contract.REMOVE_SKILL)
 async def remove_skill(router: Router, request: contract.OneSkill, call: Call) -> SkillView:
-    host_id = await _host(router, request)
+    host_id = await asked_host(router, request)
     return await _linked(router, host_id, await router.bus.call(contract.DROP_SKILL, request, host_id))

@@ -3,6 +3,7 @@
 from sqlmodel import col, select
 
 from services.router import feed
+from services.router.brief import brief_for
 from services.router.context import Router
 from services.router.directory import named_agent, view
 from services.router.skills import relink
@@ -24,6 +25,10 @@ async def tag_agent(router: Router, request: TagAgent, call: Call) -> AgentView:
         if len(tags) > MAX_TAGS:
             raise Invalid(f"An agent has at most {MAX_TAGS} tags; remove some first.")
         tx.update(Agent, agent.id, tags=sorted(tags))
+        if not (request.remove or agent.inbox_only):
+            brief_for(
+                tx, tx.get(Agent, agent.id)
+            )  # One too long is refused now, rather than halfway through a restart.
         feed.record(router, tx, "agent.changed", agent, "tags")
         return agent
 

@@ -55,6 +55,7 @@ def test_a_profiles_secret_reaches_its_agents_environment_and_nothing_else(new_h
     assert "Backline's" in hub.refusal("profile", "set", "local", "--env", "BACKLINE_URL=x")
     assert "Only the owner" in hub.refusal("profile", "list", environment={"BACKLINE_TOKEN": app.token()})
     assert hub.json("profile", "set", "local", "--unset", "MODE")["variables"] == ["ANTHROPIC_AUTH_TOKEN"]
+    assert "No value was given for B" in hub.refusal("profile", "set", "x", "--secret", "A", "--secret", "B", input="a")
     assert "used by app" in hub.refusal("profile", "remove", "local")
     hub.run("agent", "stop", "app")
     hub.run("agent", "set", "app", "--profile", "")
