@@ -1,5 +1,21 @@
-from shared.contracts.base import SettingsPart
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from shared.contracts.base import WITHOUT_NUL, SettingsPart
+
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=WITHOUT_NUL)]
+Address = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=r"^(https?://[^\s@?#]+)?$")]
+Language = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^([a-zA-Z]{2,3})?$")]
 
 
 class SpeechSettings(SettingsPart):
-    pass
+    speech_api_url: Address = Field("", description="An OpenAI-compatible endpoint, used in place of the local model.")
+    speech_api_model: Line = Field("whisper-1", description="The endpoint's model for transcribing.")
+    speech_api_voice_model: Line = Field("tts-1", description="The endpoint's model for speaking.")
+    speech_api_voice: Line = Field("alloy", description="The endpoint's voice.")
+    speech_model: Line = Field(
+        "openai/whisper-base", description="The local Whisper model: a name on Hugging Face, or a folder. Empty: none."
+    )
+    speech_language: Language = Field("", description="The language spoken, such as `en`. Empty: it is detected.")
+    speech_dictionary: Line = Field("", description="Names and terms that transcription should expect.")

@@ -1,6 +1,7 @@
 """What the swarms package adds to the service."""
 
 from services.router.context import Router
+from services.router.swarms import seams  # noqa: F401
 from shared.topic import Topic
 
 TOPICS: list[Topic[Router]] = []
