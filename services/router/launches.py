@@ -43,7 +43,7 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> Starte
     project = await discover(router, host_id, folder)
     if request.runtime is not None:
         await check_runtime(router, host_id, request.runtime)
-    agent_id, new = await router.database.run(lambda tx: _find_or_record(router, tx, name, host_id, project, request))
+    agent_id, new = await router.database.run(lambda tx: find_or_record(router, tx, name, host_id, project, request))
 
     async with router.lifecycle[agent_id]:
         agent = await router.database.run(lambda tx: tx.get(Agent, agent_id))
@@ -92,7 +92,7 @@ async def until_started(router: Router, agent_id: str) -> AgentView:
     return await view(router, agent.id)
 
 
-def _find_or_record(
+def find_or_record(
     router: Router, tx: Transaction, name: str | None, host_id: str, project: terminal.Project, request: StartAgent
 ) -> tuple[str, bool]:
     if not name:
