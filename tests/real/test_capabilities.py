@@ -1,6 +1,8 @@
 """Every scenario on every real CLI, in one launch each, against the table in docs/runtimes.md."""
 
+import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,10 +11,9 @@ from backline.hub import programs
 from backline.trial import homes, proof
 from backline.trial.model import StandinModel
 from services.terminal.runtimes import runtimes
-from shared.errors import Invalid
 from tests.real.scenarios import LONG, SCENARIOS, Trial, asks, body
 from tests.support import real_clis
-from tests.support.hub import write_script
+from tests.support.hub import BACKLINE, write_script
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1500)]
@@ -116,18 +117,28 @@ def bin_folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def doctor(bin_folder, *options):
+    home = bin_folder / "user"
+    environment = {"PATH": str(bin_folder), "HOME": str(home), "LANG": "C.UTF-8"}
+    done = subprocess.run([BACKLINE, "doctor", *options], env=environment, capture_output=True, text=True)
+    assert not list(home.glob("*"))
+    return done
+
+
 def test_doctor_proves_delivery(bin_folder):
     write_script(bin_folder / "claude", [real_clis.program("claude")])
-    checks = proof.prove("Claude")
+    done = doctor(bin_folder, "--runtime", "Claude", "--json")
+    assert done.returncode == 0, done
+    checks = json.loads(done.stdout)["items"]
     assert [check for check in checks if not check["ok"]] == []
     assert checks[0]["detail"].startswith(f"version {runtimes()['claude'].tested_version};")
     assert [check["name"].split()[-1] for check in checks[1:]] == ["start", "deliver", "busy", "draft", "dialog"]
 
 
 def test_doctor_names_what_stops_a_proof(bin_folder):
-    assert "npm install" in proof.prove("codex")[-1]["fix"]
-    with pytest.raises(Invalid, match="unverified"):
-        proof.prove("deepcode")
+    missing, unverified = (doctor(bin_folder, "--runtime", name) for name in ("codex", "deepcode"))
+    assert missing.returncode == 1 and "npm install" in missing.stdout
+    assert unverified.returncode and "unverified" in unverified.stderr
     write_script(bin_folder / "codex", ["/bin/sh", "-c", "echo 9.9.9; exit 3"])
     version, started = proof.prove("codex")
     assert "9.9.9" in version["detail"] and not started["ok"] and "status 3" in started["detail"]

@@ -4,16 +4,19 @@ import json
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 from subprocess import CalledProcessError
 
+import psutil
 import pytest
 
+from tests.conftest import scratch_hub
+from tests.real.scenarios import LONG, body
 from tests.support import real_clis
 from tests.support.person import attached
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
-RUNTIMES = ["claude", "codex"]
 
 
 def process_of(agent):
@@ -24,7 +27,7 @@ def seen_by(model, runtime):
     return json.dumps(model.last_request[runtime])
 
 
-@pytest.mark.parametrize("runtime", [*RUNTIMES, "opencode"])
+@pytest.mark.parametrize("runtime", ["claude", "codex", "opencode"])
 def test_leaving_is_a_stop_and_a_shutdown_is_not(new_hub, model, runtime):
     hub = new_hub
     hub.environment |= real_clis.install(
@@ -47,26 +50,60 @@ def test_leaving_is_a_stop_and_a_shutdown_is_not(new_hub, model, runtime):
     again.until(state="offline", was_running=True, within=60)
 
 
-@pytest.mark.parametrize("real_hub", [False, True], ids=["one process", "a process per service"], indirect=True)
-def test_after_a_reboot_each_is_back_in_its_conversation_and_gets_what_waited(real_hub, model):
-    hub, agents = real_hub, [real_hub.agent(runtime, runtime=runtime) for runtime in RUNTIMES]
+@pytest.mark.timeout(1500)
+@pytest.mark.parametrize(
+    ("apart", "runtimes"),
+    [(False, list(real_clis.PROGRAMS)), (True, ["claude", "codex"])],
+    ids=["one process", "a process per service"],
+)
+def test_after_a_reboot_each_is_back_in_its_conversation_and_gets_what_waited(model, apart, runtimes):
+    with scratch_hub(apart) as hub:
+        trusted = list(map(hub.folder, runtimes))
+        hub.environment |= real_clis.install(hub.root / "bin", hub.root / "user", model.url, trusted, runtimes)
+        hub.start().set("timing.confirm_timeout_seconds", LONG)  # Several CLIs that start at once are slow to report.
+        reboot(hub, model, runtimes)
+
+
+def reboot(hub, model, runtimes):
+    agents = [hub.agent(runtime, runtime=runtime) for runtime in runtimes]
     for agent in agents:
         hub.run("tell", agent.name, "--wait", f"remember {agent.name}")
+        agent.until(condition="ready", within=LONG)
         agent.type("a draft")
-        agent.until(condition="human_typing", within=60)
+        agent.until(condition="human_typing", within=LONG)
     # A CLI writes its transcript late, and resumes only what is there. Usage is read from the same file.
-    eventually(lambda: len({day["agent"] for day in hub.call("GET", "/api/usage")["items"]}) == 2, within=60)
+    eventually(lambda: {day["agent"] for day in hub.call("GET", "/api/usage")["items"]} == set(runtimes), LONG)
+    conversations = [agent.inspect()["conversation"] for agent in agents]
     waiting = [agent.tell(f"waited {number}") for agent in agents for number in range(2)]
-    processes = [hub.tmux_pid(), *map(process_of, agents)]
+    processes = [psutil.Process(hub.tmux_pid())]
+    processes += processes[0].children(recursive=True)
     hub.kill()
-    for pid in reversed(processes):
-        os.kill(pid, signal.SIGKILL)
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
-    hub.start()
-    assert [each["agent"]["resumed"] for each in hub.json("agent", "resume", "--all")["items"]] == [True, True]
-    for message in waiting:
-        assert hub.call("GET", f"/api/messages/{message}/reply?wait=60")["reply"] == "ok"
-    for runtime in RUNTIMES:
+    if hub.apart:
+        hub.start()
+    try:
+        resumed = hub.json("agent", "resume", "--all")["items"]
+        assert {each["name"]: each["agent"]["resumed"] for each in resumed} == dict.fromkeys(runtimes, True)
+        for message in waiting:
+            hub.until(message, outcome="delivered", within=LONG)
+            assert eventually(partial(reply_to, hub, message), LONG) == "ok"
+        assert [agent.inspect()["conversation"] for agent in agents] == conversations
+    except BaseException:
+        for runtime in runtimes:
+            print(hub.run("agent", "peek", runtime, check=False).stdout)
+        raise
+    finally:
+        if not hub.apart:
+            hub.run("down")  # The command started this one.
+    for runtime in runtimes:
         said = [f"remember {runtime}", "waited 0", "waited 1"]
-        assert [" ".join(prompt.split()[-2:]) for prompt in model.prompts(runtime)] == said
+        assert list(map(body, model.prompts(runtime))) == said
         assert [seen_by(model, runtime).count(text) for text in said] == [1, 1, 1]
+
+
+def reply_to(hub, message):
+    found = hub.call("GET", f"/api/messages/{message}/reply?wait=10")
+    return found["reply"] or found["why_not"]
