@@ -127,6 +127,7 @@ class Entry(RouterTable, table=True):
     at: float
     kind: str
     text: str
+    folded: str | None  # The text as searches see it, unless it is ASCII, whose case the database can ignore.
     ref: str | None = Field(index=True)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
+import sqlalchemy as sa
 from sqlmodel import col, delete, func, select
 
 from services.router.context import Router
@@ -20,13 +21,16 @@ from shared.waiting import wait_for
 
 topic = Topic[Router]()
 
-# This much is read in each transaction, so that no delivery waits long behind it.
-SCAN_ROWS = 200
+# This much is searched, and this much fetched, in each transaction, so that no delivery waits long behind it.
+SCAN_ROWS, FETCH_ROWS = 4000, 200
 PAGE_CHARACTERS = 2_000_000
+# With this collation, PostgreSQL lowers ASCII alone, as SQLite does, whatever the server's language.
+_PLAIN = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+_SEARCHED = func.coalesce(Entry.folded, func.lower(sa.cast(Entry.text, _PLAIN)), type_=sa.String)
 
 
 def record(router: Router, tx: Transaction, agent_id: str, note: Note) -> None:
-    tx.insert(Entry, agent_id=agent_id, **dict(note))
+    tx.insert(Entry, agent_id=agent_id, folded=None if note.text.isascii() else _folded(note.text), **dict(note))
     tx.after_commit(router.timeline_changes.announce)
 
 
@@ -61,23 +65,32 @@ async def _find(
     router: Router, agent_id: str, request: contract.ReadTimeline, after: int, end: int
 ) -> tuple[list[Entry], bool]:
     """A page of matches, and whether there are more."""
-    words = _folded(request.search).split()
-    query = select(Entry).where(Entry.agent_id == agent_id).limit(SCAN_ROWS)
-    query = query.order_by(col(Entry.id).desc() if request.latest else col(Entry.id))
+    order = col(Entry.id).desc() if request.latest else col(Entry.id).asc()
+    wanted = [_SEARCHED.contains(word, autoescape=True) for word in set(_folded(request.search).split())]
+    wanted += [col(Entry.kind) == request.kind] if request.kind else []
+    most = min(request.limit + 1, FETCH_ROWS)
 
-    def scan(after: int, end: int, tx: Transaction) -> Sequence[Entry]:
-        return tx.all(query.where(Entry.id > after, Entry.id <= end))
+    def scan(after: int, end: int, tx: Transaction) -> tuple[Sequence[Entry], int | None]:
+        """The first matches among the next entries, and the last id that was looked at, if there may be more."""
+        within = (Entry.agent_id == agent_id, Entry.id > after, Entry.id <= end)
+        edge = tx.execute(select(Entry.id).where(*within).order_by(order).offset(SCAN_ROWS).limit(1)).scalar()
+        if edge:
+            after, end = (edge - 1, end) if request.latest else (after, edge)
+        query = select(Entry).where(Entry.agent_id == agent_id, Entry.id > after, Entry.id <= end, *wanted)
+        rows = tx.all(query.order_by(order).limit(most))
+        return rows, rows[-1].id if len(rows) == most else edge
 
     found, size = list[Entry](), 0
-    while rows := await router.database.run(partial(scan, after, end)):
+    while True:
+        rows, last = await router.database.run(partial(scan, after, end))
         for row in rows:
-            if request.kind in (None, row.kind) and (not words or all(map(_folded(row.text).__contains__, words))):
-                if len(found) == request.limit or size > PAGE_CHARACTERS:
-                    return found, True
-                found.append(row)
-                size += len(row.text)
-        after, end = (after, rows[-1].id - 1) if request.latest else (rows[-1].id, end)
-    return found, False
+            if len(found) == request.limit or size > PAGE_CHARACTERS:
+                return found, True
+            found.append(row)
+            size += len(row.text)
+        if last is None:
+            return found, False
+        after, end = (after, last - 1) if request.latest else (last, end)
 
 
 @topic.prunes
