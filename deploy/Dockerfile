@@ -39,7 +39,7 @@ ENV BACKLINE_HOME=/var/lib/backline LANG=C.UTF-8
 WORKDIR /home/backline
 
 
-# The same image, with what agents need. Add your projects' own tools here.
+# The same image, with what agents need. Add your projects' own tools here, and other CLIs: see docs/runtimes.md.
 FROM account AS terminal
 RUN apt-get update \
     && apt-get install -y --no-install-recommends curl git less openssh-client perl procps ripgrep tmux \
