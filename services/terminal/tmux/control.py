@@ -15,10 +15,12 @@ from services.terminal.tmux.sessions import is_listening
 from shared import secrets
 from shared.bus import Spawn
 from shared.errors import TryLater
+from shared.waiting import Changes
 
 COMMANDS = Counter("backline_tmux_commands", "Commands sent to tmux.")
 ANSWER_SECONDS = 5
 _STRUCTURAL = (b"%sessions-changed", b"%unlinked-window", b"%window-pane-changed", b"%window-close")
+_CLIENT_MOVED = (b"%client-detached", b"%client-session-changed", b"%session-window-changed", b"%window-pane-changed")
 
 
 class TmuxRefused(Exception):
@@ -55,6 +57,7 @@ class Control:
         on_mode: Callable[[str], None],
     ) -> None:
         self.socket = socket
+        self.client_changes = Changes()
         self._config_file = config_file
         self._spawn = spawn
         self._on_change = on_change
@@ -187,6 +190,8 @@ class Control:
             self._replies.appendleft(owed[answered:])
 
     def _notified(self, line: bytes) -> None:
+        if line.startswith(_CLIENT_MOVED):
+            self.client_changes.announce()
         if line.startswith(_STRUCTURAL):
             self._on_change()
         elif line.startswith(b"%pane-mode-changed"):
