@@ -113,6 +113,14 @@ services:
       - bus-secrets:/run/backline/bus:ro
       - database-secrets:/run/backline/database:ro
 
+  bots:
+    <<: *service
+    command: [bots]
+    volumes:
+      - bots:/var/lib/backline
+      - bus-secrets:/run/backline/bus:ro
+      - database-secrets:/run/backline/database:ro
+
   # Agents run here, and can read whatever is mounted here.
   terminal:
     <<: *service
@@ -165,6 +173,7 @@ services:
 
 volumes:
   agents-home:
+  bots:
   bus-secrets:
   database-secrets:
   empty:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from shared.errors import Invalid
 
-SERVICES = ("gateway", "router", "terminal", "notify", "sources", "ledger")
+SERVICES = ("gateway", "router", "terminal", "notify", "sources", "ledger", "bots")
 ONE_PER_HUB = tuple(service for service in SERVICES if service != "terminal")  # The router speaks for the terminals.
 # The router first, so that the others have heard all that its copy has sent. A paste journal stays on its host.
-BACKED_UP = ("router", "gateway", "notify", "sources", "ledger")
+BACKED_UP = ("router", "gateway", "notify", "sources", "ledger", "bots")
 COMPOSE_LINK = "compose.json"
 COMPOSE_HOST = "compose"
 JOINED_AS = "joined-as"

@@ -32,6 +32,7 @@ from services.router import (
 from services.router.context import Router
 from services.router.github import topics as github
 from services.router.swarms import topics as swarms
+from services.router.threads import topics as threads
 from shared.config import Config
 
 
@@ -44,4 +45,4 @@ def create(config: Config) -> Router:
         *(hosts, joining),
         *(feed, metrics),
     )
-    return Router(config, [*(module.topic for module in modules), *github.TOPICS, *swarms.TOPICS])
+    return Router(config, [*(module.topic for module in modules), *github.TOPICS, *swarms.TOPICS, *threads.TOPICS])

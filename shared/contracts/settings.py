@@ -5,10 +5,13 @@ from pydantic_core import PydanticCustomError
 
 from shared.contracts.agents import RuntimeName
 from shared.contracts.base import Model, Nothing, Operation, Page, Request
+from shared.contracts.bots import BotSettings
 from shared.contracts.github import GitHubSettings
 from shared.contracts.hooks import HookSettings
 from shared.contracts.ledger import LedgerSettings
+from shared.contracts.memory import MemorySettings
 from shared.contracts.notify import NotifySettings
+from shared.contracts.routines import RoutineSettings
 from shared.contracts.speech import SpeechSettings
 from shared.contracts.telegram import TelegramSettings
 
@@ -34,7 +37,17 @@ def _full_path(value: object) -> str:
 HostName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 
 
-class Settings(TelegramSettings, SpeechSettings, NotifySettings, LedgerSettings, HookSettings, GitHubSettings):
+class Settings(
+    RoutineSettings,
+    MemorySettings,
+    BotSettings,
+    TelegramSettings,
+    SpeechSettings,
+    NotifySettings,
+    LedgerSettings,
+    HookSettings,
+    GitHubSettings,
+):
     agents_carry_on: bool = Field(False, description="Tell a blocked agent to carry on once its limit has reset.")
     agents_default_runtime: RuntimeName = Field("claude", description="The runtime of a new agent.")
     gateway_allowed_hosts: Annotated[list[HostName], BeforeValidator(_words)] = Field(

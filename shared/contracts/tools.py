@@ -5,7 +5,21 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from shared.contracts import agents, continuity, github, ledger, messages, notify, reports, swarms, telegram, timeline
+from shared.contracts import (
+    agents,
+    bots,
+    continuity,
+    github,
+    ledger,
+    memory,
+    messages,
+    notify,
+    reports,
+    routines,
+    swarms,
+    telegram,
+    timeline,
+)
 from shared.contracts.agents import Name
 from shared.contracts.base import AnyOperation, Model, Operation, Page, Request
 
@@ -27,7 +41,7 @@ SETS: dict[str, dict[str, AnyOperation]] = {
     "history": {"timeline": timeline.READ_TIMELINE, "usage": timeline.READ_USAGE},
     **{
         name: tools
-        for part in (github, swarms, notify, reports, telegram, ledger)
+        for part in (github, swarms, notify, reports, telegram, ledger, bots, memory, routines)
         for name, tools in part.TOOL_SETS.items()
     },
 }

@@ -24,6 +24,7 @@ services:
   notify: *service
   sources: *service
   ledger: *service
+  bots: *service
   terminal:
     <<: *service
     env_file: !reset []
@@ -47,6 +48,7 @@ services:
       - notify:/disks/notify
       - sources:/disks/sources
       - ledger:/disks/ledger
+      - bots:/disks/bots
       - terminal:/disks/terminal
 
 volumes:
@@ -56,4 +58,5 @@ volumes:
   notify: *small-disk
   sources: *small-disk
   ledger: *small-disk
+  bots: *small-disk
   terminal: *small-disk

@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 # A machine each, by what it runs.
 NODES, HOSTS = ("nats-1", "nats-2", "nats-3"), ("host-1", "host-2")
 GATEWAYS, ROUTERS = ("gateway-1", "gateway-2"), ("router-1", "router-2")
-SINGLE = ("notify", "sources", "ledger")
+SINGLE = ("notify", "sources", "ledger", "bots")
 HUB = (*GATEWAYS, *ROUTERS, *SINGLE)
 BY_ROLE = {"nats": NODES, "gateway": GATEWAYS, "terminal": HOSTS} | {each: (each,) for each in SINGLE}
 MACHINES = (*NODES, *HUB, *HOSTS, "postgres")

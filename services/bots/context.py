@@ -1,0 +1,5 @@
+from shared.service import Service
+
+
+class Bots(Service):
+    name = "bots"

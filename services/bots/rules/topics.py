@@ -1,0 +1,8 @@
+"""What the rules package adds to the service."""
+
+from services.bots.context import Bots
+from shared.team import Listener
+from shared.topic import Topic
+
+TOPICS: list[Topic[Bots]] = []
+TEAM_LISTENERS: list[Listener[Bots]] = []
