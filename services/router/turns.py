@@ -47,8 +47,11 @@ def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
         tx.insert(Turn, agent_id=agent.id, hop=0, began_at=prompt.at, worked=False, answering=answering)
     if answering == TYPED:
         hops.start_again(tx, agent.id, prompt.at)
-    by_person = _is_the_persons(answering, _message(tx, agent, answering))
-    router.outbox.add(tx, TurnBegan(agent_id=agent.id, message_id=prompt.ref, by_person=by_person, at=prompt.at))
+    message = _message(tx, agent, answering)
+    by_person, via = _is_the_persons(answering, message), message.via if message else None
+    router.outbox.add(
+        tx, TurnBegan(agent_id=agent.id, message_id=prompt.ref, by_person=by_person, via=via, at=prompt.at)
+    )
 
 
 def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note) -> None:

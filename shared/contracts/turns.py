@@ -61,6 +61,7 @@ class TurnBegan(Event):
     agent_id: str
     message_id: str | None
     by_person: bool
+    via: str | None = None
     at: float
 
 
