@@ -35,6 +35,8 @@ class Launch(CheckOptions):
     brief: str
     conversation: str | None
     """The one to continue."""
+    subagents: bool = True
+    """False turns off the CLI's own tools for starting other agents."""
 
 
 class OneLaunch(Request):
