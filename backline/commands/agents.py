@@ -133,7 +133,7 @@ def start(folder: str | None, as_json: bool, **wanted: Any) -> None:
 
 
 def describe_start(started: Json, resumed: bool) -> str:
-    afresh = resumed and not started["resumed"] and not started.get("already_running")
+    afresh = resumed and not (started["resumed"] or started["inbox_only"] or started.get("already_running"))
     state = "ready" if started["state"] == "idle" else _state(started)
     facts = ", ".join(filter(None, [None if started["inbox_only"] else started["runtime"], started["repo"]]))
     lines = [

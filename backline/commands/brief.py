@@ -1,5 +1,6 @@
 """The `brief` commands."""
 
+import os
 from typing import BinaryIO
 
 import click
@@ -49,6 +50,8 @@ def show(scope: str, as_json: bool) -> None:
 @json_option
 def edit(scope: str, as_json: bool) -> None:
     """Change a template in your editor."""
+    if not (os.isatty(0) or os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise Invalid(f"Editing needs a terminal; run this in one, or use `backline brief set {scope} FILE`.")
     template = client.call("GET", _path(scope))
     if (text := click.edit(template["text"] + "\n", extension=".md", require_save=False)) is None:
         return

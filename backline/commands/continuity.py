@@ -17,7 +17,7 @@ from shared.errors import Invalid, Problem
 @click.command()
 @click.argument("name", default="@me")
 @click.option("--after", metavar="TIME", default="0s", help="How long it stays stopped, such as 10m.")
-@click.option("--message", metavar="TEXT", help="The first message that it gets afterwards.")
+@click.option("--message", metavar="TEXT", help="A priority message for it afterwards.")
 @json_option
 def restart(name: str, after: str, message: str | None, as_json: bool) -> None:
     """Stop an agent, and start it again in its conversation.

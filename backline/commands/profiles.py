@@ -70,7 +70,11 @@ def set_profile(
 ) -> None:
     """Create or change a profile. Use it with `agent start --profile NAME`."""
     variables = dict.fromkeys(unset) | dict(map(_assignment, env)) | _secrets(secret)
-    fields = {"config_dir": config_dir and absolute(config_dir), "endpoint": endpoint, "env": variables}
+    fields = {
+        "config_dir": config_dir and absolute(config_dir),
+        "endpoint": endpoint and endpoint.strip(),
+        "env": variables,
+    }
     stored = client.call(
         "PUT", f"/api/profiles/{segment(name)}", retry_for=0, host=host, caller_host=Config().name, **fields
     )

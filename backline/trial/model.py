@@ -31,6 +31,7 @@ class StandinModel(ThreadingHTTPServer):
         """By runtime: the last that brought a prompt."""
         self.last_tool_request: dict[str, Json] = {}
         self.streaming = threading.Event()
+        self.streamer: Handler | None = None
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -103,6 +104,7 @@ class Handler(BaseHTTPRequestHandler):
     def _words(self, act: script.Act) -> Iterator[str]:
         if act.slow:
             self.server.released.clear()
+            self.server.streamer = self
             self.server.streaming.set()
             try:
                 count = 0
@@ -110,7 +112,8 @@ class Handler(BaseHTTPRequestHandler):
                     # Gemini CLI stops a reply that repeats itself.
                     yield f"tick {(count := count + 1)}\n"
             finally:
-                self.server.streaming.clear()
+                if self.server.streamer is self:  # One that was interrupted may end after the next has begun.
+                    self.server.streaming.clear()
         if act.text:
             yield act.text
 

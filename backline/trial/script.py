@@ -8,6 +8,7 @@
 %%write TEXT      create a file
 %%question        ask for a colour
 %%plan            propose a plan
+%%delegate        hand an errand to a subagent
 %%tell NAME TEXT  message another agent, in the way that its CLI is told to
 %%limit           answer that the usage limit is reached
 %%fail STATUS     answer with that error
@@ -21,7 +22,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-DIRECTIVE = re.compile(r"%%(say|slow|work|ask|run|write|question|plan|tell|limit|fail) ?(.*)")
+DIRECTIVE = re.compile(r"%%(say|slow|work|ask|run|write|question|plan|delegate|tell|limit|fail) ?(.*)")
 IDS = itertools.count(1)
 COLOURS = [{"label": "Red", "description": "warm"}, {"label": "Blue", "description": "cool"}]
 QUESTION = {"question": "Which colour?", "header": "Colour", "options": COLOURS}
@@ -63,6 +64,7 @@ def _claude(argument: str) -> dict[str, Call | str]:
         "write": ("Write", {"file_path": f"written-{next(IDS)}", "content": argument.replace("; ", "\n")}),
         "question": ("AskUserQuestion", {"questions": [{**QUESTION, "multiSelect": False}]}),
         "plan": ("ExitPlanMode", {}),
+        "delegate": ("Agent", {"description": "An errand", "prompt": "Run an errand", "run_in_background": False}),
     }
 
 

@@ -20,7 +20,10 @@ def _parse(text: str) -> tuple[re.Match[str], dict[str, tuple[yaml.Node, yaml.No
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 2}" if mark else ""
-        raise Invalid(f"its SKILL.md is not valid YAML{where}; quote any value that holds `: `") from None
+        fix = "quote any value that holds `: `"
+        if odd := next((char for char in found["yaml"] if not char.isprintable() and char != "\n"), None):
+            fix = f"its front matter has a tab or an invisible character (U+{ord(odd):04X}): use a space"
+        raise Invalid(f"its SKILL.md is not valid YAML{where}; {fix}") from None
     if not isinstance(document, yaml.MappingNode):
         raise Invalid("its SKILL.md's front matter has no `name:` or `description:`")
     return found, {str(key.value).lower(): (key, value) for key, value in document.value}

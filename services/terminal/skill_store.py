@@ -54,7 +54,7 @@ def _set_tags(folder: Path, tags: list[str]) -> None:
         text = skill_files.with_tags(_text(folder), list(dict.fromkeys(tags)))
     except Invalid as problem:
         raise Invalid(f"{folder.name} is unchanged: {problem}.") from None
-    write_private(file, text, file.stat().st_mode & 0o777)
+    write_private(file, os.fsdecode(text.encode()), file.stat().st_mode & 0o777)  # UTF-8 in any locale.
 
 
 class Store:

@@ -12,7 +12,7 @@ from shared.contracts.messages import Text
 class Restart(Request):
     name: Name = SELF
     after: Annotated[float, Field(ge=0, le=366 * 86400, description="Seconds between the stop and the start.")] = 0
-    message: Annotated[Text | None, Field(description="The first message that it gets afterwards.")] = None
+    message: Annotated[Text | None, Field(description="A priority message for it afterwards.")] = None
 
 
 class Resumed(Model):

@@ -40,5 +40,6 @@ def test_the_editor_changes_a_template_and_a_refused_text_is_not_lost(hub):
     hub.run("brief", "set", "tag:wordy", "-", input="word " * 5900)
     assert "app's brief would be over" in hub.refusal("agent", "tag", "app", "wordy")
     assert "already means every agent" in hub.refusal("brief", "show", "tag:ALL")
+    assert "needs a terminal" in hub.refusal("brief", "edit")
     assert "names no template" in hub.refusal("brief", "show", "web")
     assert "Only the owner" in hub.refusal("brief", "reset", "hub", environment={"BACKLINE_TOKEN": app.token()})

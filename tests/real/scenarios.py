@@ -27,7 +27,7 @@ KINDS = [
     "/clear",
     "ends in :smi",
     "ends in \\",
-    "ends in @R",
+    "ends in @Q",
     "ends in $re",
     "'quotes' \"too\" `$(x)` #{pane_id} ;",
     "wraps " * 100 + "end",
@@ -71,7 +71,7 @@ class Trial:
 
     def turn(self, text):
         """Returns the reply."""
-        reply = self.hub.run("tell", self.runtime, text, "--wait").stdout.strip()
+        reply = self.hub.run("tell", self.agent.name, text, "--wait").stdout.strip()
         self.rests()
         return reply
 
@@ -290,7 +290,6 @@ def interrupt(trial):
     message = trial.is_held("agent_working")
     assert trial.hub.json("agent", "interrupt", trial.runtime)["interrupted"]
     trial.arrives(second)
-    eventually(trial.model.streaming.is_set, LONG)
     trial.agent.until(state="busy", within=LONG)
     assert trial.hub.json("agent", "interrupt", trial.runtime)["interrupted"]  # Two in a row could end the CLI.
     trial.arrives(message)
@@ -340,6 +339,20 @@ def brief_after_clear(trial):
     return "yes"
 
 
+def resume_after_clear(trial):
+    def calls():
+        return sum(day["output"] for day in trial.hub.call("GET", "/api/usage")["items"])
+
+    trial.rests()
+    before = calls()
+    trial.turn("%%say the later reply")
+    eventually(lambda: calls() > before, LONG)  # A CLI resumes only what it has written down.
+    trial.agent = Agent(trial.hub, trial.hub.json("agent", "restart", "renamed"))
+    trial.arrives(trial.agent.tell("again"))
+    assert "the later reply" in trial.request() and "the first reply" not in trial.request()
+    return "yes"
+
+
 # In the order in which they run.
 SCENARIOS = {
     "Starts with its brief; `tell --wait` gets the reply": start,
@@ -360,4 +373,5 @@ SCENARIOS = {
     "A usage limit blocks it": limit,
     "Resumes after a kill": kill_and_resume,
     "Keeps its brief after a clear": brief_after_clear,
+    "Resumes without what was cleared": resume_after_clear,
 }

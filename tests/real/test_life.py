@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 from functools import partial
@@ -10,6 +11,7 @@ from subprocess import CalledProcessError
 import psutil
 import pytest
 
+from backline.trial import wires
 from tests.conftest import scratch_hub
 from tests.real.scenarios import LONG, body
 from tests.support import real_clis
@@ -107,3 +109,17 @@ def reboot(hub, model, runtimes):
 def reply_to(hub, message):
     found = hub.call("GET", f"/api/messages/{message}/reply?wait=10")
     return found["reply"] or found["why_not"]
+
+
+def test_a_subagents_tokens_count_as_its_agents(real_hub, model):
+    def output():
+        return sum(day["output"] for day in real_hub.call("GET", "/api/usage")["items"])
+
+    def recorded(pattern):
+        files = (real_hub.root / "user" / ".claude").glob(f"projects/*/{pattern}")
+        return set(re.findall(r'"id":"(msg_\w+)"', "".join(file.read_text() for file in files)))
+
+    real_hub.agent("claude")
+    real_hub.run("tell", "claude", "--wait", "%%delegate")
+    eventually(lambda: recorded("*/subagents/*.jsonl"), LONG)
+    eventually(lambda: output() == len(recorded("**/*.jsonl")) * wires.OUTPUT_TOKENS, LONG)

@@ -46,6 +46,8 @@ def test_changing_tags_changes_nothing_else(spelling, tags):
         (b"# No front matter", "front matter"),
         (b"---\ndescription: Use when: linting\n---\n", "line 2"),
         (b"---\nname: lint\n---\n", "description"),
+        (skill("tags:\u00a0[web]").encode(), "U+00A0"),
+        (skill("tags:\n\t- web").encode(), "a tab"),
         (b"---\n- a list\n---\n", "description"),
         (b"---\ndescription: x\ntags: &loop [*loop]\n---\n", "list of words"),
         (b"---\ndescription: " + b"[" * 5000 + b"\n---\n", "YAML"),
