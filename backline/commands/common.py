@@ -25,6 +25,7 @@ WAITS = {
     "restored": "it came from a backup; resend or cancel it",
     "unconfirmed_delivery": "a delivery to it is uncertain; see `backline status`",
     "hop_limit": "it waits for the owner to release it",
+    "over_budget": "its budget for turns that no person started is spent",
     "paused": "its queue is paused",
     "restarting": "it is being restarted",
 }

@@ -30,9 +30,9 @@ whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by def
 RETRY_SECONDS = 6  # Longer than the hub takes to answer 503, or there would be no second try.
 
 
-def _text(words: tuple[str, ...]) -> str:
+def given_text(words: tuple[str, ...]) -> str:
     if len(words) > 1 and (option := next((word for word in words if word.startswith("--")), None)):
-        raise Invalid(f"`tell` has no option {option}; if it is part of the message, put the message in quotes.")
+        raise Invalid(f"There is no option {option}; if it is part of the message, put the message in quotes.")
     data = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1) if words == ("-",) else os.fsencode(" ".join(words))
     if len(data) > MAX_TEXT_BYTES:
         raise TooLarge(TEXT_TOO_LARGE)
@@ -82,7 +82,7 @@ def tell(
     if timeout is not None and not wait:
         raise Invalid("--timeout goes with --wait; to give up on delivery, use --expires.")
     deadline, key = time.monotonic() + parse_duration(timeout or "10m"), key or new_id()
-    fields = {"text": _text(text), "expires": None if expires is None else parse_duration(expires), **manner}
+    fields = {"text": given_text(text), "expires": None if expires is None else parse_duration(expires), **manner}
     group, colon, tag = name.strip().lower().partition(":")
     several = (group, colon) in (("all", ""), ("tag", ":"))
     path, to = ("/api/broadcasts", {"tag": tag if colon else None}) if several else ("/api/messages", {"to": name})

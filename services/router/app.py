@@ -17,6 +17,7 @@ from services.router import (
     outcomes,
     profiles,
     queue,
+    renewal,
     replies,
     send,
     settings,
@@ -31,6 +32,8 @@ from services.router import (
 )
 from services.router.context import Router
 from services.router.github import topics as github
+from services.router.rooms import directory as rooms
+from services.router.rooms import posting
 from services.router.swarms import topics as swarms
 from services.router.threads import topics as threads
 from shared.config import Config
@@ -40,6 +43,7 @@ def create(config: Config) -> Router:
     modules = (
         *(settings, queue, send, arrivals, holding, steering, messages, inbox, expiry, outcomes),
         *(agents, team, tags, profiles, launches, continuity, controls, asks),
+        *(rooms, posting, renewal),
         *(timeline, turns, replies, usage),
         *(skills, brief, tool_sets),
         *(hosts, joining),

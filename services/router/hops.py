@@ -13,13 +13,14 @@ from shared.errors import Problem
 ANSWER_SECONDS = 600
 
 
-def next_hop(tx: Transaction, agent_id: str) -> int:
+def next_hop(tx: Transaction, agent_id: str, in_room: bool = False) -> int:
     """For what this agent sends now."""
     turn = tx.find(Turn, agent_id)
-    if not turn or turn.worked:
+    if not turn or (turn.worked and not in_room):
         return 1
-    old = turn.began_at < time.time() - ANSWER_SECONDS
-    return 1 if old and tx.get(Agent, agent_id).condition != "agent_working" else turn.hop + 1
+    if turn.began_at < time.time() - ANSWER_SECONDS and tx.get(Agent, agent_id).condition != "agent_working":
+        return 1
+    return 1 + (turn.room_hop if in_room else turn.hop)
 
 
 def is_too_deep(router: Router, hop: int) -> bool:
@@ -28,14 +29,14 @@ def is_too_deep(router: Router, hop: int) -> bool:
 
 def begin_turn(tx: Transaction, agent_id: str, hop: int, at: float) -> None:
     last = tx.find(Turn, agent_id)
-    values = {"hop": 0 if last and last.worked else hop, "began_at": at, "worked": False}
+    values = {"hop": 0 if last and last.worked else hop, "room_hop": hop, "began_at": at, "worked": False}
     tx.update(Turn, agent_id, **values) if last else tx.insert(Turn, agent_id=agent_id, **values)
 
 
-def start_again(tx: Transaction, agent_id: str, at: float) -> None:
+def start_again(tx: Transaction, agent_id: str, at: float, by_person: bool = False) -> None:
     """Unless a later turn has begun."""
     if (turn := tx.find(Turn, agent_id)) and turn.began_at <= at:
-        tx.update(Turn, agent_id, hop=0)
+        tx.update(Turn, agent_id, hop=0, room_hop=0 if by_person else turn.room_hop)
 
 
 def look_for_work(router: Router, tx: Transaction, agent: Agent) -> None:

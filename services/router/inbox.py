@@ -30,7 +30,7 @@ async def read_inbox(router: Router, request: ReadInbox, call: Call) -> Page[Inb
         if (position := request.position()) is not None:
             seq, rank = divmod(position, 2)
             query = query.where(sa.tuple_(col(Message.rank), col(Message.seq)) > sa.tuple_(rank, seq))
-        page, size, position = Page[InboxItem](items=[]), 0, None
+        page, size, newest, position = Page[InboxItem](items=[]), 0, 0, None
         for message in tx.all(query, agent_id=agent.id):
             if len(page.items) == request.limit or size > PAGE_CHARACTERS:
                 page.next = str(position)
@@ -38,6 +38,9 @@ async def read_inbox(router: Router, request: ReadInbox, call: Call) -> Page[Inb
             text = f"{queue.envelope(tx, message)} {tx.get(Body, message.id).text}"
             page.items.append(InboxItem(id=message.id, text=text, outcome=shown_outcome(agent, message.outcome)))
             size, position = size + len(text), message.seq * 2 + message.rank
+            newest = max(newest, message.seq)
+        if newest > (agent.inbox_read or 0):
+            tx.update(Agent, agent.id, inbox_read=newest)
         return page
 
     return await router.database.run(read)

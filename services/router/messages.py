@@ -23,7 +23,7 @@ topic = Topic[Router]()
 MAX_WAITS_TRACED = 100
 
 
-def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> Wait:
+def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str, sender: str) -> Wait:
     if outcome == queue.TOO_DEEP:
         return "hop_limit"
     if outcome == "held":
@@ -32,6 +32,8 @@ def waiting_for(agent: Agent, message_id: str, outcome: str, condition: str) -> 
         return "unconfirmed_delivery"
     if queue.is_paused(agent):
         return "paused" if agent.paused else "restarting"
+    if agent.spent_until and sender not in queue.FROM_THE_PERSON:
+        return "over_budget"
     if condition == "ready" and agent.offered_id not in (None, message_id):
         return "agent_working"  # The message ahead of it is about to start a turn.
     return cast(Wait, condition)
@@ -65,7 +67,7 @@ async def views(router: Router, messages: Sequence[Message]) -> list[MessageView
         return MessageView(
             id=message.id,
             outcome=shown_outcome(agent, message.outcome),
-            condition=waiting_for(agent, message.id, message.outcome, statuses[agent.id].condition)
+            condition=waiting_for(agent, message.id, message.outcome, statuses[agent.id].condition, message.sender)
             if agent and waits
             else None,
             to=agent.name if agent else message.agent_name,

@@ -1,9 +1,11 @@
 """What a terminal reports of a message that it was offered."""
 
-from services.router import feed, hops
+import time
+
+from services.router import budget, feed, hops
 from services.router.context import Router
 from services.router.metrics import OUTCOMES
-from services.router.queue import BY_ID, advance, finish, notify_agent, retract_offer, tell_its_source
+from services.router.queue import BY_ID, FROM_THE_PERSON, advance, finish, notify_agent, retract_offer, tell_its_source
 from services.router.tables import Agent, Message, Step
 from shared.contracts.alerts import AlertKind, AlertRaised
 from shared.contracts.terminal import Settled
@@ -40,6 +42,8 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
         )  # fmt: skip
         return
     finish(router, tx, message, event.outcome, event.detail, event.at, steps)
+    if event.outcome == "delivered" and message.sender not in FROM_THE_PERSON:
+        budget.count_turn(router, tx, agent.id, time.time())
     if event.outcome != "failed":
         hops.begin_turn(tx, agent.id, message.hop, event.at)
     else:

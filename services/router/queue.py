@@ -12,7 +12,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlmodel import col, select
 
-from services.router import feed, hops
+from services.router import budget, feed, hops
 from services.router.context import Router
 from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
 from services.router.sanitise import label, preview, sanitise
@@ -31,7 +31,10 @@ T = TypeVar("T")
 
 OWNER = "owner"
 HUB = "hub"
+OWNER_IN_ROOM = "owner:room"  # Such a turn is the person's doing, but is no work given to that one agent.
+FROM_THE_PERSON = (OWNER, OWNER_IN_ROOM)
 PRIORITY, NORMAL, STEER = 0, 1, 2
+JOINED_CHARACTERS = 50_000
 TOO_DEEP = "too_deep"  # A stored outcome, which is shown as `held`.
 TOO_DEEP_DETAIL = (
     "Agents have passed too many messages in a row with no file changed, so it waits for the owner. "
@@ -45,6 +48,9 @@ IN_ORDER = (
     .order_by(col(Message.rank), col(Message.seq))
 )
 _HEAD = IN_ORDER.where(Message.outcome == "stored").limit(1)
+_THE_PERSONS_HEAD = _HEAD.where(col(Message.sender).in_(FROM_THE_PERSON))
+_OTHERS_HEAD = _HEAD.where(col(Message.sender).not_in(FROM_THE_PERSON))
+_TAIL = IN_ORDER.where(Message.rank == NORMAL).order_by(None).order_by(col(Message.seq).desc()).limit(1)
 _COUNT_WAITING = (
     sa.update(Agent)
     .where(col(Agent.id) == sa.bindparam("agent_id"))
@@ -132,6 +138,24 @@ def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_
         advance(router, tx, agent.id)
 
 
+def join_the_last(tx: Transaction, agent: Agent, draft: Draft) -> bool:
+    """Add this, under its own envelope, to the last waiting message, so that one turn answers both.
+
+    That one must be from the same sender, and neither on offer nor shown in the inbox: its reader would miss the rest.
+    """
+    last = tx.first(_TAIL, agent_id=agent.id) if agent.waiting else None
+    if not last or (last.sender, last.outcome) != (draft.sender, "stored") or last.attempt > 1:
+        return False
+    if last.id == agent.offered_id or last.seq <= (agent.inbox_read or 0):
+        return False
+    text = f"{tx.get(Body, last.id).text}\n\n[via:{label(draft.via or 'backline')}] {draft.text}"
+    if len(text) > JOINED_CHARACTERS:
+        return False
+    tx.update(Body, last.id, text=text)
+    tx.update(Message, last.seq, hop=min(last.hop, draft.hop))
+    return True
+
+
 def clear_held_alert(router: Router, tx: Transaction, message: Message) -> None:
     """Once the last of its agent's held messages has been dealt with."""
     if not tx.first(IN_ORDER.where(Message.outcome == TOO_DEEP).limit(1), agent_id=message.agent_id):
@@ -185,7 +209,9 @@ def advance(router: Router, tx: Transaction, agent_id: str) -> None:
     agent = tx.get(Agent, agent_id)
     if not agent.launch_id or not agent.waiting or agent.held_by:
         return
-    head = None if is_paused(agent) else tx.first(_HEAD, agent_id=agent.id)
+    if agent.spent_until and tx.first(_OTHERS_HEAD, agent_id=agent.id):
+        budget.alert_once(router, tx, agent, time.time())
+    head = None if is_paused(agent) else tx.first(_THE_PERSONS_HEAD if agent.spent_until else _HEAD, agent_id=agent.id)
     if (head and head.id) == agent.offered_id:
         return
     if offered_id := agent.offered_id:

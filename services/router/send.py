@@ -73,7 +73,11 @@ async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message 
     if earlier and earlier.outcome == TOO_DEEP:
         return Receipt(id=earlier.id, outcome="held", condition="hop_limit", to=agent.name, detail=TOO_DEEP_DETAIL)
     if earlier:
-        condition = None if earlier.finished_at else waiting_for(agent, earlier.id, earlier.outcome, agent.condition)
+        condition = (
+            None
+            if earlier.finished_at
+            else waiting_for(agent, earlier.id, earlier.outcome, agent.condition, draft.sender)
+        )
         return Receipt(
             id=earlier.id, outcome="already_queued", condition=condition, to=agent.name, detail=earlier.outcome
         )
@@ -90,7 +94,7 @@ async def _receipt(router: Router, draft: Draft, agent: Agent, earlier: Message 
     return Receipt(
         id=draft.id,
         outcome=shown_outcome(agent, "stored"),
-        condition=waiting_for(agent, draft.id, "stored", last_known),
+        condition=waiting_for(agent, draft.id, "stored", last_known, draft.sender),
         to=agent.name,
         detail="It waits in the inbox." if agent.inbox_only else None,
     )
@@ -111,7 +115,7 @@ def store(router: Router, tx: Transaction, agent: Agent, draft: Draft, call: Cal
         steering.store(router, tx, agent, draft, sender_name)
         return None
     for twin in tx.all(_TWINS, digest=digest) if agent.waiting else ():
-        wait = waiting_for(agent, twin.id, twin.outcome, agent.condition)
+        wait = waiting_for(agent, twin.id, twin.outcome, agent.condition, draft.sender)
         if hops.is_too_deep(router, draft.hop) if wait == "hop_limit" else wait not in ("ready", "restored"):
             # The key is kept, or its retry would be stored anew once the twin had been delivered.
             repeat = {"outcome": "already_queued", "same_as": twin.id, "finished_at": time.time()}

@@ -53,6 +53,8 @@ class Agent(RouterTable, table=True):
     was_running: bool  # From its first prompt until it is stopped, or a person quits it.
     restart_after: float | None  # Set from when a restart is asked for until the new launch.
     restart_at: float | None  # Set once the old launch has ended.
+    spent_until: float | None  # Set while its budget of turns is spent.
+    inbox_read: int | None = Field(sa_type=sa.BigInteger)  # The last `seq` that its inbox has shown.
 
 
 class Message(RouterTable, table=True):
@@ -92,9 +94,21 @@ class Turn(RouterTable, table=True):
 
     agent_id: str = Field(primary_key=True)
     hop: int
+    room_hop: int = Field(sa_column_kwargs={"server_default": "0"})  # A changed file does not start it again.
     began_at: float
     worked: bool  # Its checkout was found changed, so its next turn starts again too.
     answering: str | None  # By the timeline: a message's id, empty for a typed prompt, None between turns.
+
+
+class Spending(RouterTable, table=True):
+    """The turns that no person started."""
+
+    agent_id: str = Field(primary_key=True)
+    hour_began: float
+    hour_turns: int
+    day_began: float
+    day_turns: int
+    alerted: bool
 
 
 class Body(RouterTable, table=True):

@@ -46,7 +46,7 @@ def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
     if not tx.update(Turn, agent.id, answering=answering):
         tx.insert(Turn, agent_id=agent.id, hop=0, began_at=prompt.at, worked=False, answering=answering)
     if answering == TYPED:
-        hops.start_again(tx, agent.id, prompt.at)
+        hops.start_again(tx, agent.id, prompt.at, by_person=True)
     message = _message(tx, agent, answering)
     by_person, via = _is_the_persons(answering, message), message.via if message else None
     router.outbox.add(

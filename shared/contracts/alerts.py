@@ -4,7 +4,15 @@ from typing import Literal
 from shared.contracts.base import Event, Model, Operation, Page, Paged
 
 AlertKind = Literal[
-    "dead_agent", "uncertain_delivery", "failed_delivery", "unrecognised", "stalled", "held_message", "hop_limit"
+    "dead_agent",
+    "uncertain_delivery",
+    "failed_delivery",
+    "unrecognised",
+    "stalled",
+    "held_message",
+    "hop_limit",
+    "held_post",
+    "over_budget",
 ]
 
 

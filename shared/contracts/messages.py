@@ -14,7 +14,7 @@ Outcome = Literal[
     "stored", "already_queued", "delivered", "shown", "uncertain", "expired", "cancelled", "held", "failed",
     "offered", "handed_off", "not_taken",
 ]  # fmt: skip
-Wait = Condition | Literal["unconfirmed_delivery", "restored", "paused", "restarting", "hop_limit"]
+Wait = Condition | Literal["unconfirmed_delivery", "restored", "paused", "restarting", "hop_limit", "over_budget"]
 MessageId = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=40, pattern=WITHOUT_NUL)
 ]
@@ -27,16 +27,17 @@ def _within_limit(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_within_limit)]
+Key = Annotated[
+    str | None,
+    Field(min_length=1, max_length=200, pattern=WITHOUT_NUL, description="A repeat with this key is dropped."),
+]
 
 
 class Sending(Request):
     text: Text
     priority: Annotated[bool, Field(description="Go to the head of the queue.")] = False
     steer: Annotated[bool, Field(description="Join its running turn, or else be dropped.")] = False
-    key: Annotated[
-        str | None,
-        Field(min_length=1, max_length=200, pattern=WITHOUT_NUL, description="A repeat with this key is dropped."),
-    ] = None
+    key: Key = None
     expires: Annotated[float | None, Field(gt=0, le=366 * 86400, description="Give up after this many seconds.")] = None
 
 

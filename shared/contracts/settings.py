@@ -50,6 +50,8 @@ class Settings(
 ):
     agents_carry_on: bool = Field(False, description="Tell a blocked agent to carry on once its limit has reset.")
     agents_default_runtime: RuntimeName = Field("claude", description="The runtime of a new agent.")
+    budget_turns_per_day: int = Field(500, ge=1, description="Turns that no person started, per agent and day.")
+    budget_turns_per_hour: int = Field(60, ge=1, description="Turns that no person started, per agent and hour.")
     gateway_allowed_hosts: Annotated[list[HostName], BeforeValidator(_words)] = Field(
         [], description="Host names, besides loopback, that requests may use, such as a proxy's."
     )
@@ -63,6 +65,7 @@ class Settings(
     retention_days: float = Field(
         30, gt=0, le=36500, description="How long finished messages, timelines and events are kept."
     )
+    rooms_max_hops: int = Field(6, ge=1, le=1_000_000, description="How many posts agents may pass in a row.")
     skills_store: Annotated[str, BeforeValidator(_full_path)] = Field(
         "~/skills", description="The folder of shared skills, on each host."
     )

@@ -15,6 +15,7 @@ from shared.contracts import (
     messages,
     notify,
     reports,
+    rooms,
     routines,
     swarms,
     telegram,
@@ -41,7 +42,7 @@ SETS: dict[str, dict[str, AnyOperation]] = {
     "history": {"timeline": timeline.READ_TIMELINE, "usage": timeline.READ_USAGE},
     **{
         name: tools
-        for part in (github, swarms, notify, reports, telegram, ledger, bots, memory, routines)
+        for part in (github, swarms, notify, reports, telegram, ledger, bots, rooms, memory, routines)
         for name, tools in part.TOOL_SETS.items()
     },
 }

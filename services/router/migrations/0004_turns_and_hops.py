@@ -12,6 +12,7 @@ def upgrade() -> None:
         "turn",
         sa.Column("agent_id", sa.String, primary_key=True),
         sa.Column("hop", sa.Integer, nullable=False),
+        sa.Column("room_hop", sa.Integer, nullable=False, server_default="0"),
         sa.Column("began_at", sa.Float, nullable=False),
         sa.Column("worked", sa.Boolean, nullable=False),
         sa.Column("answering", sa.String),
