@@ -17,6 +17,7 @@ from services.router.context import Router
 from services.router.metrics import DELIVERY_SECONDS, OUTCOMES
 from services.router.sanitise import label, preview, sanitise
 from services.router.tables import WAITING, Agent, Body, Counter, Message, Step
+from services.router.threads import seams
 from shared.contracts.alerts import AlertRaised, AlertsCleared
 from shared.contracts.messages import Outcome
 from shared.contracts.terminal import Offer
@@ -74,6 +75,8 @@ class Draft:
     hop: int = 0
     author: str | None = None
     """The agent that wrote it, if `sender` is an outside service."""
+    references: str = ""
+    """For the agent alone: it is no part of the digest or the preview."""
 
     @property
     def rank(self) -> int:
@@ -119,7 +122,7 @@ def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_
     too_deep = hops.is_too_deep(router, draft.hop)
     held = {"outcome": TOO_DEEP, "detail": TOO_DEEP_DETAIL, "expires_in": None, "expires_at": None} if too_deep else {}
     tx.insert(Message, **draft.row(agent, sender_name) | held)
-    tx.insert(Body, id=draft.id, text=draft.text)
+    tx.insert(Body, id=draft.id, text=seams.whole_text(tx, agent, draft.id, draft.text) + draft.references)
     tx.execute(_COUNT_WAITING, agent_id=agent.id, change=1)
     feed.record(router, tx, "message.held" if too_deep else "message.stored", agent, f"from {sender_name}", draft.id)
     if too_deep:
@@ -134,7 +137,7 @@ def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_
         return
     if draft.expires_in:
         tx.after_commit(router.expiry_changes.announce)
-    if agent.launch_id and (draft.priority or not agent.offered_id):
+    if (draft.priority or not agent.offered_id) if agent.launch_id else seams.sleeps(tx, agent):
         advance(router, tx, agent.id)
 
 
@@ -207,7 +210,7 @@ def is_paused(agent: Agent) -> bool:
 def advance(router: Router, tx: Transaction, agent_id: str) -> None:
     """Offer the head of the queue, or start to take back an offer that is outranked or paused."""
     agent = tx.get(Agent, agent_id)
-    if not agent.launch_id or not agent.waiting or agent.held_by:
+    if not agent.waiting or agent.held_by or not (agent.launch_id or seams.sleeps(tx, agent)):
         return
     if agent.spent_until and tx.first(_OTHERS_HEAD, agent_id=agent.id):
         budget.alert_once(router, tx, agent, time.time())
@@ -217,6 +220,8 @@ def advance(router: Router, tx: Transaction, agent_id: str) -> None:
     if offered_id := agent.offered_id:
         tx.after_commit(router.courier.outrank, agent_id)
         tx.after_commit(lambda: router.spawn(_make_way(router, agent_id, offered_id)))
+    elif head and not agent.launch_id:
+        seams.wake(tx, agent)
     elif head:
         tx.update(Agent, agent.id, offered_id=head.id)
         _send_offer(router, tx, agent, head)

@@ -68,6 +68,8 @@ class Campaign:
         self.recipients = Standins(hub) if options.runtime == "standin" else RealClis(hub, options.runtime)
         cleanup.callback(self.recipients.close)
         self.way.start()
+        for span in ("hour", "day"):
+            hub.set(f"budget.turns_per_{span}", 1_000_000)
         tokens = {name: hub.agent(name, inbox_only=True).token() for name in SENDERS[1:]}
         tokens["owner"] = hub.secret("gateway", "BACKLINE_TOKEN")
         self.senders = {
