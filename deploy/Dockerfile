@@ -22,10 +22,13 @@ COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY backline backline
 COPY services services
 COPY shared shared
+ARG BACKLINE_EXTRAS=
 RUN python3 -m venv --without-pip /opt/backline \
-    && pip --python /opt/backline/bin/python install --no-cache-dir --constraint requirements.lock '.[postgres]'
-# Wheels come with debugging symbols and C sources. strip can break psycopg's, which were edited after linking.
-RUN find /opt/backline -name '*.so' -not -path '*/psycopg_binary*' -exec strip --strip-unneeded {} + \
+    && pip --python /opt/backline/bin/python install --no-cache-dir --constraint requirements.lock \
+        ".[postgres${BACKLINE_EXTRAS:+,$BACKLINE_EXTRAS}]"
+# Wheels come with debugging symbols and C sources. strip can break those that were edited after linking.
+RUN find /opt/backline -name '*.so' -not -regex '.*/\(psycopg_binary\|av\|ctranslate2\|numpy\|onnxruntime\)[./].*' \
+        -exec strip --strip-unneeded {} + \
     && find /opt/backline -regex '.*\.\(c\|h\|pxd\|pxi\|pyi\|pyx\)' -delete
 
 

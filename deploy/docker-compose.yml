@@ -6,6 +6,7 @@ x-build: &build
   dockerfile: deploy/Dockerfile
   args:
     BACKLINE_UID: ${BACKLINE_UID:-1000}
+    BACKLINE_EXTRAS: ${BACKLINE_EXTRAS:-}
 
 x-container: &container
   image: backline
@@ -72,10 +73,15 @@ services:
   gateway:
     <<: *service
     command: [gateway]
-    ports: ["127.0.0.1:${BACKLINE_PORT:-7130}:7130"]
+    ports:
+      - 127.0.0.1:${BACKLINE_PORT:-7130}:7130
+      # Webhooks alone. Until the variable is set, Docker picks a free port, and nothing listens behind it.
+      - ${BACKLINE_HOOK_BIND:-127.0.0.1}:${BACKLINE_HOOK_PORT:-}:${BACKLINE_HOOK_PORT:-7131}
     environment:
       <<: *environment
       BACKLINE_BIND: 0.0.0.0
+      BACKLINE_HOOK_PORT: ${BACKLINE_HOOK_PORT:-}
+      BACKLINE_HOOK_URL: ${BACKLINE_HOOK_URL:-http://127.0.0.1:${BACKLINE_HOOK_PORT:-${BACKLINE_PORT:-7130}}}
     volumes:
       - gateway:/var/lib/backline
       - bus-secrets:/run/backline/bus:ro
@@ -100,6 +106,9 @@ services:
   sources:
     <<: *service
     command: [sources]
+    environment:
+      <<: *environment
+      HF_HOME: /var/lib/backline/downloads # So that a speech model outlasts the container.
     volumes:
       - sources:/var/lib/backline
       - bus-secrets:/run/backline/bus:ro

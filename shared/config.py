@@ -27,6 +27,8 @@ class Config:
         self.joined = os.path.exists(self.home / JOINED_AS)  # noqa: PTH110
         self.port = _number("BACKLINE_PORT", 65535) or self._last_port() or 7130
         self.service_port = _number("BACKLINE_SERVICE_PORT", 65535)
+        self.hook_port = _number("BACKLINE_HOOK_PORT", 65535)
+        self.hook_url = os.environ.get("BACKLINE_HOOK_URL", "").strip()
         self.bind = os.environ.get("BACKLINE_BIND") or "127.0.0.1"
         self.url = (os.environ.get("BACKLINE_URL") or f"http://127.0.0.1:{self.port}").rstrip("/")
         self.name = self._given_name() or os.environ.get("BACKLINE_NAME") or socket.gethostname()

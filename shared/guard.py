@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shared.errors import NotAllowed, Problem, SignInNeeded
+from shared.errors import NotAllowed, NotFound, Problem, SignInNeeded
 from shared.http import problem_response
 from shared.secrets import digest
 
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OPEN_PATHS = ("/health",)
-# These check their own signatures.
-SIGNED_PATHS = ("/webhooks/github", "/hook/")
+# These check their own signatures, and they alone may be exposed.
+SIGNED_PATHS = re.compile(r"/webhooks/github|/hook/[^/]+")
 # A browser can be asked for a password, but not for a bearer token.
 BROWSER_PATHS = ("/docs", "/openapi.json")
 
@@ -34,8 +35,12 @@ class Guard:
         if scope["type"] != "lifespan":
             headers, for_browser = Headers(scope=scope), scope["path"] in BROWSER_PATHS
             try:
-                self._check_site(headers)
-                if scope["path"] not in OPEN_PATHS and not scope["path"].startswith(SIGNED_PATHS):
+                signed = SIGNED_PATHS.fullmatch(scope["path"])
+                if not scope.get("exposed"):
+                    self._check_site(headers)
+                elif not signed:
+                    raise NotFound("This port takes only webhooks; check the URL.")
+                if scope["path"] not in OPEN_PATHS and not signed:
                     scope["call"] = await self._service.identify(digest(_token(headers, for_browser)))
             except Problem as problem:
                 response = await problem_response(None, problem)
@@ -54,6 +59,15 @@ class Guard:
         # A page on another loopback port is another site.
         if origin and origin.partition("://")[2] != host and _host_name(origin) not in named:
             raise NotAllowed("Requests from other sites are refused; call the hub from its own address.")
+
+
+def exposed(app: ASGIApp) -> ASGIApp:
+    """The app as a tunnel or proxy may reach it: only its signed paths, under any Host."""
+
+    async def outside(scope: Scope, receive: Receive, send: Send) -> None:
+        await app({**scope, "exposed": True}, receive, send)
+
+    return outside
 
 
 def _host_name(url: str) -> str | None:

@@ -12,13 +12,13 @@ from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
 MAX_BODY_BYTES = 6 * MAX_TEXT_BYTES + 4096
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES, too_large: str = TEXT_TOO_LARGE) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                raise TooLarge(TEXT_TOO_LARGE)
+            if len(body) > limit:
+                raise TooLarge(too_large)
     except ClientDisconnect:
         raise Invalid("The caller hung up before its request had been read.") from None
     return bytes(body)

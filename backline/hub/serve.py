@@ -18,12 +18,11 @@ from backline.hub.upgrading import installed, until_upgraded
 from shared import credentials
 from shared.config import Config
 from shared.errors import TryLater
+from shared.listening import listen
 from shared.logs import SERVICE
 from shared.waiting import cancel
 
-if TYPE_CHECKING:  # A process that runs only NATS needs neither, and its start would slow the others'.
-    import uvicorn
-
+if TYPE_CHECKING:  # A process that runs only NATS does not need it, and its start would slow the others'.
     from shared.service import Service
 
 STOP_SECONDS = 30
@@ -74,7 +73,7 @@ async def _serve(
             running.push_async_callback(cancel, [asyncio.create_task(keep_admitting(nats, own_node))])
         if front := services.get("gateway") or next(iter(services.values()), None):
             SERVICE.set(front.name)
-            running.push_async_callback((await _listen(front, listener)).shutdown)
+            running.push_async_callback((await listen(front.app, listener)).shutdown)
         ready("running")
         upgraded = asyncio.create_task(until_upgraded(list(services.values()), version))
         endings = [asyncio.create_task(each.wait()) for each in (stop, *(each.failed for each in services.values()))]
@@ -82,24 +81,3 @@ async def _serve(
         if not stop.is_set() and not upgraded.done():
             raise TryLater("NATS closed the connection for good, or a standby took over; see `backline logs`.")
     return not stop.is_set()
-
-
-async def _listen(service: "Service", listener: socket.socket) -> "uvicorn.Server":
-    import uvicorn
-
-    settings = uvicorn.Config(
-        service.app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=1,
-    )
-    settings.load()
-    server = uvicorn.Server(settings)
-    server.lifespan = settings.lifespan_class(settings)
-    # Not `serve`: its loop wakes ten times a second, which would be most of an idle hub's CPU.
-    await server.startup([listener])
-    return server

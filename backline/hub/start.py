@@ -14,6 +14,7 @@ from backline.hub.nats_server import NatsServer, recorded_url
 from shared import logs, secrets
 from shared.config import SERVICES, Config
 from shared.errors import Conflict, Invalid, Problem
+from shared.listening import bound
 
 Announce = Callable[[str, str], None]
 """Told the address, and whether it is `running` or `standing by`."""
@@ -71,15 +72,7 @@ def start(config: Config, only: list[str], detach: bool, announce: Announce) -> 
 
 
 def _listen(config: Config, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in config.bind else socket.AF_INET
-    try:
-        return socket.create_server((config.bind, port), family=family, backlog=1024)
-    except OSError as error:
-        variable = "BACKLINE_PORT" if port == config.port else "BACKLINE_SERVICE_PORT"
-        raise Conflict(
-            f"Port {port} on {config.bind} is taken or not allowed ({os.strerror(error.errno or 0)}); "
-            f"stop what uses it, or set {variable} to a free port."
-        ) from None
+    return bound(config.bind, port, "BACKLINE_PORT" if port == config.port else "BACKLINE_SERVICE_PORT")
 
 
 def _leave_the_terminal(output: Path) -> None:

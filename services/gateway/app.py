@@ -1,10 +1,13 @@
-from services.gateway import backup, doctor, github, hooks, openapi, relay, rest, secrets, stream, tokens, tools
+from services.gateway import backup, doctor, exposure, github, openapi, relay, rest, secrets, stream, tokens, tools
 from services.gateway.context import Gateway
+from services.gateway.hooks import managing, receiving
 from shared.config import Config
+from shared.team import following_the_team
 
 
 def create(config: Config) -> Gateway:
-    gateway = Gateway(config, [module.topic for module in (tokens, secrets, doctor, backup, relay, github, hooks)])
-    for module in (rest, stream, openapi, tools, github, hooks):
+    modules = (tokens, secrets, doctor, backup, relay, github, exposure, managing, receiving)
+    gateway = Gateway(config, [*(module.topic for module in modules), following_the_team(managing.follow)])
+    for module in (rest, stream, openapi, tools, github, receiving):
         module.add_routes(gateway)
     return gateway

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from shared.contracts.base import WITHOUT_NUL, SettingsPart
+from shared.contracts.base import WITHOUT_NUL, Event, SettingsPart
 
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=WITHOUT_NUL)]
 Address = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=r"^(https?://[^\s@?#]+)?$")]
@@ -19,3 +19,21 @@ class SpeechSettings(SettingsPart):
     )
     speech_language: Language = Field("", description="The language spoken, such as `en`. Empty: it is detected.")
     speech_dictionary: Line = Field("", description="Names and terms that transcription should expect.")
+
+
+class RecordingArrived(Event):
+    consumer = "sources"
+    id: str
+    audio: str
+    """Base64."""
+    context: str
+    """It comes back with the words."""
+
+
+class Transcribed(Event):
+    consumer = "gateway"
+    context: str
+    text: str = ""
+    heard_by: str | None = None
+    unsure: list[str] = Field(default_factory=list)
+    failure: str | None = None

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from shared.contracts.base import Event, Model
 
-FOLLOWERS = ("notify", "sources", "ledger", "bots")
+FOLLOWERS = ("gateway", "notify", "sources", "ledger", "bots")
 
 
 class MemberFacts(Model):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -30,9 +31,7 @@ def test_every_service_has_a_container_that_is_checked_restarted_and_stored():
     for name, container in LASTING.items():
         assert container["healthcheck"]["test"] and container["restart"] == "unless-stopped"
         assert container["volumes"][0].startswith(f"{name}:")
-        assert all(
-            port.startswith(("127.0.0.1:", "${BACKLINE_NATS_BIND:-127.0.0.1}:")) for port in container.get("ports", [])
-        )
+        assert all(re.match(r"127.0.0.1:|\$\{\w+:-127.0.0.1}:", port) for port in container.get("ports", []))
 
 
 def test_containers_share_only_read_only_secrets():

@@ -54,7 +54,9 @@ def _convert(source: Path, target: Path) -> None:
     )
     _fill(spec, load_file(source / "model.safetensors"))
     tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
-    spec.register_vocabulary([tokenizer.id_to_token(n) or f"<|{n}|>" for n in range(sizes["vocab_size"])])
+    # One token is empty, and by that one CTranslate2 knows a multilingual model.
+    tokens = {number: token for token, number in tokenizer.get_vocab().items()}
+    spec.register_vocabulary([tokens.get(number, f"<|{number}|>") for number in range(sizes["vocab_size"])])
     spec.config.suppress_ids = generation["suppress_tokens"]
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]
     spec.config.alignment_heads = generation["alignment_heads"]
