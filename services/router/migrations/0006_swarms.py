@@ -14,6 +14,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.String, nullable=False) for name in texts),
         sa.Column("number", sa.Integer, nullable=False),
         sa.Column("title", sa.String),
+        sa.Column("ran", sa.Boolean, nullable=False),
         sa.Column("why", sa.String),
         sa.Column("kept", sa.JSON, nullable=False),
         sa.Column("created_at", sa.Float, nullable=False),

@@ -18,6 +18,7 @@ class Swarm(RouterTable, table=True):
     dir: str
     branch: str
     state: str
+    ran: bool
     why: str | None  # Why it ends.
     kept: list[str] = Field(sa_type=sa.JSON)  # Why its worktree is still there.
     created_at: float

@@ -1,7 +1,7 @@
-"""What the swarms package adds to the service."""
+"""What the swarms package adds to the router."""
 
 from services.router.context import Router
-from services.router.swarms import seams  # noqa: F401
+from services.router.swarms import ending, starting, status
 from shared.topic import Topic
 
-TOPICS: list[Topic[Router]] = []
+TOPICS: list[Topic[Router]] = [starting.topic, status.topic, ending.topic]
