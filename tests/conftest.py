@@ -38,9 +38,13 @@ def postgres():
         yield server
 
 
+def _new_database(request):
+    return request.getfixturevalue("postgres").new_database() if request.config.getoption("postgres") else None
+
+
 @pytest.fixture
 def database(request):
-    return request.getfixturevalue("postgres").new_database() if request.config.getoption("postgres") else None
+    return _new_database(request)
 
 
 @pytest.fixture
@@ -53,6 +57,18 @@ def new_hub(database):
 @pytest.fixture
 def hub(new_hub):
     return new_hub.start()
+
+
+@pytest.fixture(scope="module")
+def module_database(request):
+    return _new_database(request)
+
+
+@pytest.fixture(scope="module")
+def new_module_hub(module_database):
+    """Not yet started. For a file whose tests can share one hub."""
+    with scratch_hub(database=module_database) as hub:
+        yield hub
 
 
 @pytest.fixture

@@ -93,6 +93,7 @@ class _Trial:
 
     def _start(self) -> None:
         self._backline("up", "--detach")
+        self._backline("config", "set", "push.desktop", "false")
         self._agent = self._backline("agent", "start", AGENT, "--runtime", self._runtime)
         self._reaches("ready")
 

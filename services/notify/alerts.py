@@ -8,11 +8,14 @@ from typing import cast
 import sqlalchemy as sa
 from sqlmodel import col, select
 
+from services.notify import policy
 from services.notify.context import Notify
+from services.notify.raising import Cause, consider
 from services.notify.tables import Alert
 from shared.contracts.alerts import LIST_ALERTS, AlertKind, AlertRaised, AlertsCleared, AlertView
 from shared.contracts.base import Call, Page, Paged, moment
 from shared.database import Transaction
+from shared.team import Member
 from shared.topic import Topic
 
 log = logging.getLogger(__name__)
@@ -26,12 +29,22 @@ def raised(notify: Notify, tx: Transaction, event: AlertRaised) -> None:
     if not tx.first(select(Alert).where(Alert.key == event.key)):
         tx.insert(Alert, key=event.key, kind=event.kind, agent_id=event.agent_id, text=event.text, raised_at=event.at)
         tx.after_commit(partial(log.warning, "alert", extra={"kind": event.kind, "agent_id": event.agent_id}))
+        consider(
+            notify, tx, event.agent_id, policy.Trouble(event.kind, event.text), event.at, Cause(alert_key=event.key)
+        )
 
 
 @topic.consumes(AlertsCleared)
 def cleared(notify: Notify, tx: Transaction, event: AlertsCleared) -> None:
     chosen = sa.and_(col(Alert.agent_id) == event.agent_id, col(Alert.kind).in_(event.kinds), _OPEN)
+    if event.keys:
+        chosen = sa.and_(col(Alert.key).in_(event.keys), _OPEN)
     tx.execute(sa.update(Alert).where(chosen).values(cleared_at=time.time()))
+
+
+def forget(notify: Notify, tx: Transaction, before: Member | None, after: Member | None) -> None:
+    if before and not after:
+        tx.execute(sa.update(Alert).where(col(Alert.agent_id) == before.id, _OPEN).values(cleared_at=time.time()))
 
 
 @topic.handles(LIST_ALERTS)

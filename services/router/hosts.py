@@ -12,6 +12,7 @@ from services.router.tables import Agent, Host
 from shared.contracts import hub
 from shared.contracts.base import Call, Nothing, Page
 from shared.contracts.hosts import LIST_HOSTS, PING_A_HOST, HostView
+from shared.contracts.notify import OWN_HOSTS
 from shared.contracts.profiles import OnHost
 from shared.contracts.terminal import DISCOVER, LIST_RUNTIMES, Discover, Project
 from shared.database import Transaction
@@ -95,6 +96,12 @@ async def _views(router: Router) -> dict[str, HostView]:
 @topic.handles(LIST_HOSTS)
 async def list_hosts(router: Router, request: Nothing, call: Call) -> Page[HostView]:
     return Page(items=list((await _views(router)).values()))
+
+
+@topic.handles(OWN_HOSTS)
+async def own_hosts(router: Router, request: Nothing, call: Call) -> Page[str]:
+    hosts = await router.database.run(lambda tx: tx.all(_LATEST_FIRST))
+    return Page(items=[host.id for host in hosts if not host.joins])
 
 
 @topic.examines

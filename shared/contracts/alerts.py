@@ -1,6 +1,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from shared.contracts.base import Event, Model, Operation, Page, Paged
 
 AlertKind = Literal[
@@ -11,6 +13,7 @@ AlertKind = Literal[
     "stalled",
     "held_message",
     "hop_limit",
+    "held_event",
     "held_post",
     "over_budget",
 ]
@@ -30,6 +33,8 @@ class AlertsCleared(Event):
     consumer = "notify"
     agent_id: str
     kinds: list[AlertKind]
+    keys: list[str] = Field(default_factory=list)
+    """If any are given, just these are cleared, whatever their agent and kind."""
 
 
 class AlertView(Model):

@@ -12,8 +12,9 @@ from shared.contracts.messages import MessageId
 AskKind = Literal["permission", "plan", "question"]
 Choice = Literal["approve", "approve_for_conversation", "deny", "answer"]
 Closing = Literal[
-    "approved", "approved_for_conversation", "denied", "answered", "at_the_terminal", "replaced", "agent_ended"
-]
+    "approved", "approved_for_conversation", "denied", "answered", "at_the_terminal", "replaced", "agent_ended",
+    "withdrawn",
+]  # fmt: skip
 CLOSED_BY: dict[Choice, Closing] = {
     "approve": "approved",
     "approve_for_conversation": "approved_for_conversation",
@@ -51,7 +52,7 @@ class OneAsk(Request):
 class Answer(OneAgent):
     choice: Choice
     text: Annotated[AnswerText | None, Field(description="For `answer`: an option, its number, or your words.")] = None
-    ask: Annotated[MessageId | None, Field(description="Left out: the agent's open ask.")] = None
+    ask: Annotated[MessageId | None, Field(description="Left out: the agent's one open ask.")] = None
 
 
 class AskRaised(Event):
@@ -65,16 +66,41 @@ class AskRaised(Event):
     at: float
 
 
+class AskPerson(Event):
+    """An ask with no dialog behind it. It stands until it is answered, settled by its id, or its agent is forgotten."""
+
+    consumer = "notify"
+    ask_id: str
+    """From `new_id`. A repeat does nothing."""
+    agent_id: str
+    asked: Asked
+    answer_to: str
+    """The service that gets the `AskAnswered`."""
+    at: float
+
+
+class AskAnswered(Event):
+    """The first answer to an `AskPerson`."""
+
+    ask_id: str
+    agent_id: str
+    choice: Choice
+    text: str | None
+    """For `answer`. An option's number has been replaced by the option."""
+
+
 class AskSettled(Event):
     consumer = "notify"
     ask_id: str | None
-    """None closes all of the agent's."""
+    """None closes all of the agent's dialogs."""
     agent_id: str
     outcome: Closing
     at: float
 
 
 class AgentRenamed(Event):
+    """Only an older router sends it."""
+
     consumer = "notify"
     agent_id: str
     name: str

@@ -80,12 +80,30 @@ class ShowAlert(Event):
     agent_id: str | None
     """None for a summary or a test."""
     kind: str
-    """`ask`, `done`, `fail`, `note`, `reminder`, `summary`, `test`, or an `AlertKind`."""
+    """`ask`, `done`, `fail`, `merged`, `note`, `reminder`, `summary`, `test`, or an `AlertKind`."""
     title: str
     text: str
     message_id: str | None = None
     """For a settle: the message whose turn it was."""
     ask: AskView | None = None
+
+
+class ReminderCameDue(Event):
+    consumer = "notify"
+    id: str
+    agent_id: str | None
+    text: str
+    at: float
+
+
+class BranchMerged(Event):
+    consumer = "notify"
+    agent_id: str
+    text: str
+    """Where to see it, such as the pull request's address."""
+    by_person: bool
+    """The person gave it that work. One that another agent launched alerts nobody."""
+    at: float
 
 
 class AskEnded(Event):

@@ -19,6 +19,7 @@ from tests.support.waiting import eventually
 
 SUPPORT = Path(__file__).parent
 BACKLINE = str(Path(sys.executable).with_name("backline"))
+_NOTIFIER = 'file=$1; shift; [ ! -e "$file.down" ] && printf "%s\\0" "$@" "-end-" >>"$file"'
 
 
 def free_port():
@@ -46,6 +47,8 @@ class Hub:
         for folder in ("bin", "user", "tmux"):
             (self.root / folder).mkdir(parents=True)
         write_script(self.root / "bin" / "claude", [sys.executable, "-IS", str(SUPPORT / "standin_agent.py")])
+        for name in ("notify-send", "osascript"):  # First on the PATH, so that no test reaches a real desktop.
+            write_script(self.root / "bin" / name, ["/bin/sh", "-c", _NOTIFIER, name, str(self.root / "desktop")])
         for name in programs.NEEDED:
             (self.root / "bin" / name).symlink_to(programs.find(name))
         self.environment = {
@@ -175,6 +178,20 @@ class Hub:
 
     def alerts(self):
         return self.call("GET", "/api/alerts")["items"]
+
+    def with_a_desktop(self):
+        """Before it starts. Its notifications are in `desktop()`."""
+        self.environment["DISPLAY"] = "stand-in"
+        return self
+
+    def desktop(self):
+        """The title and text of each notification so far."""
+        shown = (self._read(self.root / "desktop") or "").split("\0-end-\0")[:-1]
+        return [tuple(words.split("\0")[-2:]) for words in shown]
+
+    def notices(self):
+        """Past alerts, oldest first."""
+        return self.call("GET", "/api/alerts/history?limit=1000")["items"][::-1]
 
     def message(self, message_id):
         return self.call("GET", f"/api/messages/{message_id}")
