@@ -91,6 +91,7 @@ def prepare(places: Places, launch: Launch, url: str, token: str) -> Prepared:
         socket=places.launch_socket(launch.launch_id),
         environment=profile.applied_to(inherited),
         options=options,
+        subagents=launch.subagents,
     )
     config = runtime.config_folder(setup)
     if launch.conversation and runtime.can_resume(Session(setup.dir, keep, setup.socket, config, launch.conversation)):

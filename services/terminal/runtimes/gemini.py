@@ -105,6 +105,7 @@ class Gemini(Runtime):
             "version": "1.0.0",
             "mcpServers": {"backline": server},
             "settings": [{"name": "Token", "description": "The launch's own.", "envVar": "BACKLINE_TOKEN"}],
+            "excludeTools": [] if setup.subagents else ["invoke_agent"],
         }
         extension = {
             "gemini-extension.json": json.dumps(manifest),

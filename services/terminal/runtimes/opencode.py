@@ -117,6 +117,8 @@ class OpenCode(Runtime):
         headers = {"Authorization": "Bearer {env:BACKLINE_TOKEN}"}
         server = {"type": "remote", "url": setup.tools_url, "headers": headers, "oauth": False}
         config.setdefault("mcp", {})["backline"] = server
+        if not setup.subagents:
+            config.setdefault("tools", {})["task"] = False
         options = setup.options
         if options.endpoint or options.effort:
             name, _, model_name = str(options.model).partition("/")

@@ -46,6 +46,7 @@ class Setup:
     """What the launch inherits, with its profile's variables."""
     options: Options
     resume: str | None = None
+    subagents: bool = True
 
 
 @dataclass(frozen=True)
