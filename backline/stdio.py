@@ -9,8 +9,9 @@ from contextlib import suppress
 
 from backline import client
 from backline.client import Json
+from backline.visiting import Visit
 from shared import secrets
-from shared.errors import NotAllowed, Problem
+from shared.errors import Problem
 
 PARSE_ERROR, INTERNAL_ERROR = -32700, -32603
 _VERSION = "io.modelcontextprotocol/protocolVersion"
@@ -18,17 +19,17 @@ _writing = threading.Lock()
 
 
 def serve() -> None:
-    if not os.environ.get(secrets.OWNER_TOKEN, "").strip().startswith(secrets.AGENT_PREFIX):
-        raise NotAllowed(
-            "`backline mcp` never acts as the owner. Set BACKLINE_TOKEN to what `backline token --agent NAME` prints."
-        )
+    is_agent = os.environ.get(secrets.OWNER_TOKEN, "").strip().startswith(secrets.AGENT_PREFIX)
+    visit = None if is_agent else Visit()
     with ThreadPoolExecutor(16) as calls:  # A call that waits must not hold up the next.
         for line in sys.stdin.buffer:
             if line.strip():
-                calls.submit(_carry, line)
+                calls.submit(_carry, line, visit)
+    if visit:
+        visit.leave()
 
 
-def _carry(line: bytes) -> None:
+def _carry(line: bytes, visit: Visit | None) -> None:
     try:
         message = dict(json.loads(line))
     except (ValueError, TypeError):
@@ -37,6 +38,8 @@ def _carry(line: bytes) -> None:
     if "id" not in message or "method" not in message:
         return  # Without a session, the hub has no use for a notification, and asks nothing.
     try:
+        if visit:
+            visit.prepare_for(message)
         _, reply = client.exchange("POST", "/mcp", line, _headers(message))
         if "jsonrpc" not in reply:
             raise Problem(str(reply.get("detail")))

@@ -1,6 +1,7 @@
 """The shell that every service runs in: a FastAPI app, the bus, a database, an outbox and settings."""
 
 import asyncio
+import hmac
 import inspect
 import logging
 import time
@@ -15,12 +16,12 @@ from nats.aio.msg import Msg
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, generate_latest
 from starlette.exceptions import HTTPException
 
-from shared import credentials
+from shared import credentials, secrets
 from shared.bus import Bus
 from shared.config import Config
 from shared.consuming import Consuming
 from shared.contracts import hub
-from shared.contracts.base import Call, Event, Nothing
+from shared.contracts.base import VISITOR, Call, Event, Nothing
 from shared.contracts.settings import CHANGED, CURRENT_SETTINGS, Settings
 from shared.contracts.tokens import IDENTIFY, Digest
 from shared.database import Database, Transaction
@@ -33,6 +34,7 @@ from shared.outbox import Outbox
 from shared.storage import chosen_store, refuse_a_switch
 from shared.topic import Pruner, Topic
 from shared.upkeep import upkeep
+from shared.visitors import VisitorGuard
 from shared.waiting import Changes, cancel, wait_for
 
 log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ class Service:
 
     def _create_app(self) -> FastAPI:
         app = FastAPI(title=f"Backline {self.name}", openapi_url=None, lifespan=lambda _: self.running())
+        app.add_middleware(VisitorGuard, hosted=self.host_credential is not None)  # Inside the next one.
         app.add_middleware(Guard, service=self)
         for kind in (Exception, Problem, HTTPException):
             app.add_exception_handler(kind, problem_response)
@@ -100,6 +103,8 @@ class Service:
             await asyncio.gather(*map(self.database.run, topic.measurers))
 
     async def identify(self, digest: str) -> Call:
+        if self.host_credential and hmac.compare_digest(digest, secrets.digest(self.host_credential.password or "")):
+            return Call(agent_id=VISITOR)  # Enough to ask this host for a visitor's token. The gateway refuses it.
         return Call(agent_id=(await self.bus.call(IDENTIFY, Digest(digest=digest))).agent_id)
 
     def is_busy(self) -> bool:
@@ -151,6 +156,7 @@ class Service:
         status = 200
         try:
             operation, handler = self._handlers[name]
+            operation.authorise(call)
             reply = await handler(self, operation.request.model_validate_json(body), call)
             return str(reply.model_dump_json(by_alias=True)).encode()
         except Problem as problem:

@@ -46,7 +46,7 @@ def reset(agent: str | None, as_json: bool) -> None:
 
 @click.command()
 def mcp() -> None:
-    """Serve the hub's tools over stdio, as the agent whose token is in BACKLINE_TOKEN."""
+    """Serve the ledger's tools over stdio; with an agent's token in BACKLINE_TOKEN, that agent's tools."""
     from backline.stdio import serve
 
     serve()

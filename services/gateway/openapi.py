@@ -18,6 +18,11 @@ from shared.contracts.feed import FeedEvent
 
 Schema = dict[str, Any]
 REFERENCE = "#/components/schemas/{model}"
+CALLERS = {
+    "owner": "For the owner.",
+    "agents": "For the owner and agents.",
+    "visitors": "For the owner, agents and the ledger's visitors.",
+}
 ROUTED = [operation for operation in OPERATIONS if operation.route]
 
 
@@ -60,7 +65,7 @@ def describe() -> Schema:
         paths.setdefault(path, {})[method.lower()] = {
             "operationId": operation.name,
             "summary": operation.summary,
-            "description": "For the owner and agents." if operation.callers == "agents" else "For the owner.",
+            "description": CALLERS[operation.callers],
             **_inputs(operation, method, path),
             "responses": responses("application/json", operation.reply),
         }

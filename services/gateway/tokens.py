@@ -9,9 +9,20 @@ from services.gateway.context import Gateway
 from services.gateway.tables import Token
 from shared import secrets
 from shared.contracts.agents import INSPECT_AGENT, OneAgent
-from shared.contracts.base import Call
-from shared.contracts.tokens import IDENTIFY, ISSUE_TOKEN, Digest, Identity, IssuedToken, TokenGranted, TokensRevoked
+from shared.contracts.base import VISITOR, Call, Nothing
+from shared.contracts.tokens import (
+    ADMIT_VISITOR,
+    IDENTIFY,
+    ISSUE_TOKEN,
+    Admitted,
+    Digest,
+    Identity,
+    IssuedToken,
+    TokenGranted,
+    TokensRevoked,
+)
 from shared.database import Transaction
+from shared.ids import new_id
 from shared.topic import Topic
 
 topic = Topic[Gateway]()
@@ -28,6 +39,14 @@ async def issue_token(gateway: Gateway, request: OneAgent, call: Call) -> Issued
     token = secrets.new_token(secrets.AGENT_PREFIX)
     await gateway.database.run(lambda tx: tx.insert(Token, digest=secrets.digest(token), agent_id=agent.id))
     return IssuedToken(agent=agent.name, token=token)
+
+
+@topic.handles(ADMIT_VISITOR)
+async def admit_visitor(gateway: Gateway, request: Nothing, call: Call) -> Admitted:
+    """The ledger revokes the token when the visitor's process has ended."""
+    token, visitor = secrets.new_token("blv_"), VISITOR + new_id() + (f"@{call.host_id}" if call.host_id else "")
+    await gateway.database.run(lambda tx: tx.insert(Token, digest=secrets.digest(token), agent_id=visitor))
+    return Admitted(token=token)
 
 
 @topic.consumes(TokenGranted)

@@ -29,6 +29,8 @@ def create_manager(gateway: Gateway) -> StreamableHTTPSessionManager:
     }
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
+        if _caller(context).is_visitor:
+            return types.ListToolsResult(tools=[described[name] for name in TOOLS if TOOLS[name].callers == "visitors"])
         try:
             sets = LIST_TOOLS.reply.model_validate_json(await gateway.forward(LIST_TOOLS, {}, _caller(context)))
         except Problem as problem:

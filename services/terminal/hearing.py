@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from services.terminal import journal
+from services.terminal import journal, reminders
 from services.terminal.delivery import BY_HOOK
 from services.terminal.launching import BRIEF_FILE
 from services.terminal.pasting import opening_id
@@ -87,7 +87,9 @@ class Hearing:
             await stored
 
     async def answer(self, payload: Payload, have_printed: Printer) -> None:
-        if brief := self._watcher.runtime.brief_again(payload, self._brief):
+        if reminders.is_due(payload):
+            await reminders.hand_over(self._watcher, payload, self._brief, have_printed)
+        elif brief := self._watcher.runtime.brief_again(payload, self._brief):
             await have_printed(brief)
         else:
             await self._watcher.steers.hand_to(payload, have_printed)

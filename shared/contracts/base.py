@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from shared.errors import Invalid, NotAllowed, Problem, TooLarge
 
 WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL can neither store nor look up that character.
+VISITOR = "visitor:"
+LEDGER_ONLY = "This token is for the ledger alone. To act as an agent, use one from `backline token --agent NAME`."
 
 
 class Model(BaseModel):
@@ -59,12 +61,25 @@ class Page(Model, Generic[Item]):
 
 @dataclass(frozen=True)
 class Call:
-    """Who asks, as the gateway stamped it. `agent_id` is None for the owner and for services."""
+    """Who asks, as the gateway stamped it. `agent_id` is None for the owner and for services.
+
+    A visitor, which is `backline mcp` outside a pane, has an id there that no agent has. So a check that has not
+    heard of visitors does not take one for the owner.
+    """
 
     id: str = ""
     agent_id: str | None = None
     host_id: str | None = None
     """Set when it comes from a host with a credential of its own, which is not trusted as the hub."""
+
+    @property
+    def is_visitor(self) -> bool:
+        return (self.agent_id or "").startswith(VISITOR)
+
+    @property
+    def visitors_host(self) -> str | None:
+        """The joined host that admitted it."""
+        return (self.agent_id or "").partition("@")[2] or None
 
 
 RequestT = TypeVar("RequestT", bound=Request)
@@ -80,8 +95,8 @@ class Operation(Generic[RequestT, ReplyT]):
     summary: str
     route: str | None = None
     """Such as "GET /api/agents/{name}". Without one, only services can call it."""
-    callers: Literal["owner", "agents"] = "owner"
-    """The owner may call whatever agents may."""
+    callers: Literal["owner", "agents", "visitors"] = "owner"
+    """The owner may call whatever agents may, and agents whatever visitors may."""
     durable: bool = False
     """Travels on the service's ordered JetStream stream, not by request and reply."""
     timeout: float = 10
@@ -91,7 +106,9 @@ class Operation(Generic[RequestT, ReplyT]):
         return f"{kind}.{self.service}.{address}.{sender}.{self.name}"
 
     def authorise(self, call: Call) -> None:
-        if call.agent_id and self.callers != "agents":
+        if call.is_visitor and self.callers != "visitors":
+            raise NotAllowed(LEDGER_ONLY)
+        if call.agent_id and self.callers == "owner":
             raise NotAllowed("Only the owner may do this; an agent's token cannot. Ask the owner.")
 
     def parse(self, fields: object) -> RequestT:

@@ -1,5 +1,5 @@
 from shared.contracts.agents import OneAgent
-from shared.contracts.base import Event, Model, Operation, Request
+from shared.contracts.base import Event, Model, Nothing, Operation, Request
 
 
 class TokenGranted(Event):
@@ -21,6 +21,10 @@ class IssuedToken(Model):
     token: str
 
 
+class Admitted(Model):
+    token: str
+
+
 class Digest(Request):
     digest: str
 
@@ -30,6 +34,10 @@ class Identity(Model):
 
 
 IDENTIFY = Operation("identify", "gateway", Digest, Identity, "Whose token has this digest.")
+ADMIT_VISITOR = Operation(
+    "admit_visitor", "gateway", Nothing, Admitted, "Issue a token that is good for the ledger alone.",
+    route="POST /api/ledger/visitors",
+)  # fmt: skip
 ISSUE_TOKEN = Operation(
     "issue_token", "gateway", OneAgent, IssuedToken,
     "Issue a token that acts as this agent until the agent is forgotten.",

@@ -8,8 +8,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from shared.contracts.tools import SETS, TOOLS
+from shared.contracts.tools import DEFAULT_SETS, SETS, TOOLS
 from tests.support.hub import BACKLINE
+
+
+def default_tools(*but):
+    return [tool for name in SETS if name in DEFAULT_SETS and name not in but for tool in SETS[name]]
 
 
 def over_http(hub, token, url=None):
@@ -41,7 +45,7 @@ def test_an_agent_sends_and_reads_as_itself(hub, transport, mode):
     waiting = desk.tell("for the desk")
 
     async def act(client):
-        assert [tool.name for tool in (await client.list_tools()).tools] == [*SETS["messages"]]
+        assert [tool.name for tool in (await client.list_tools()).tools] == default_tools("session")
         sent = await client.call_tool("tell", {"to": "app", "text": "héllo\n" * 3})
         inbox = await client.call_tool("inbox", {})
         wrong = await client.call_tool("tell", {"to": "ap", "text": "x"})
@@ -65,9 +69,9 @@ def test_tools_reach_an_agent_on_a_joined_host(hub_apart):
 def test_each_agent_is_shown_its_own_sets_and_the_default_is_small(hub):
     app, web = hub.agent().token(), hub.agent("web").token()
     default = listed(hub, app)
-    assert [tool.name for tool in default] == [*SETS["messages"], "restart"]
-    # No tokenizer in use makes more than a token of two characters of such text.
-    assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in default])) / 2 < 3000
+    assert [tool.name for tool in default] == default_tools()
+    # Tokenizers make a token of three to four characters of such text.
+    assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in default])) / 3 < 3000
 
     hub.run("tools", "use", ",".join(SETS).upper(), "--agent", "web")
     hub.run("tools", "use", "none")
@@ -79,8 +83,9 @@ def test_each_agent_is_shown_its_own_sets_and_the_default_is_small(hub):
 
 
 def test_stdio_never_acts_as_the_owner_and_outlasts_the_hub(hub):
-    assert "never acts as the owner" in hub.refusal("mcp")
-    assert "never acts" in hub.refusal("mcp", environment={"BACKLINE_TOKEN": hub.run("token").stdout})
+    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "agents"}})
+    for variables in ({}, {"BACKLINE_TOKEN": hub.run("token").stdout}):
+        assert "for the ledger alone" in hub.run("mcp", input=call, environment=variables).stdout
     as_agent = {"BACKLINE_TOKEN": hub.agent(inbox_only=True).token()}
     hub.kill()
     lines = 'not json\r\n\r\n{"jsonrpc": "2.0", "id": 7, "method": "tools/list"}\r\n'

@@ -1,18 +1,10 @@
 """What the work package adds to the service."""
 
 from services.ledger.context import Ledger
-from shared.contracts.turns import Edited
-from shared.database import Transaction
+from services.ledger.work import board, claims, gates, items, launches, plans, sessions, task_views, tasks, visitors
 from shared.team import Listener
-from shared.topic import Topic
 
-topic = Topic[Ledger]()
-
-
-@topic.consumes(Edited)
-def edited(ledger: Ledger, tx: Transaction, event: Edited) -> None:
-    """No task can hold a file yet."""
-
-
-TOPICS = [topic]
-TEAM_LISTENERS: list[Listener[Ledger]] = []
+TOPICS = [
+    module.topic for module in (sessions, visitors, launches, plans, tasks, task_views, claims, gates, board, items)
+]
+TEAM_LISTENERS: list[Listener[Ledger]] = [launches.follow]
