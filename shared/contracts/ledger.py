@@ -18,12 +18,11 @@ def _named(*operations: AnyOperation) -> dict[str, AnyOperation]:
 TOOL_SETS = {
     "ledger": _named(
         *(sessions.OPEN_SESSION, sessions.CLOSE_SESSION, plans.CREATE_PLAN, plans.SET_PLAN_STATUS),
-        *(plans.CREATE_TASK, plans.SET_STATUS, plans.READY_TASKS, plans.TAKE_TASK),
+        *(plans.CREATE_TASK, plans.UPDATE_TASK, plans.SET_STATUS, plans.READY_TASKS, plans.TAKE_TASK),
         *(claims.CLAIM_FILES, claims.RELEASE_FILES, claims.READ_BOARD),
     ),
     "ledger_records": _named(
-        *(plans.UPDATE_TASK, plans.GET_TASK, plans.LIST_TASKS, plans.LIST_PLANS),
-        *(sessions.LIST_SESSIONS, sessions.OVERLOOK),
+        *(plans.GET_TASK, plans.LIST_TASKS, plans.LIST_PLANS), *(sessions.LIST_SESSIONS, sessions.OVERLOOK)
     ),
     "task_board": _named(
         *(task_board.LIST_ITEMS, task_board.ADD_ITEM, task_board.UPDATE_ITEM),
