@@ -83,14 +83,20 @@ def hub_user(token: str) -> Json:
 
 def other_users(token: str, admissions: "Admissions") -> list[Json]:
     """`shared/connection.py` has the forms of the subjects."""
-    from shared.contracts import hosts, hub, settings, tokens
+    from shared.contracts import hosts, hub, presence, settings, tokens
 
     def user(name: str, serial: str, publish: list[str], subscribe: list[str]) -> Json:
         rights = {"publish": publish, "subscribe": [f"reply.{name}.>", f"body.{name}.>", "broadcast.*", *subscribe]}
         return {"user": name, "password": password_of(token, name, serial), "permissions": rights}
 
     def host(name: str, serial: str) -> Json:
-        calls = (hub.post_events("router"), settings.CURRENT_SETTINGS, tokens.IDENTIFY, hosts.RELAY)
+        calls = (
+            hub.post_events("router"),
+            settings.CURRENT_SETTINGS,
+            tokens.IDENTIFY,
+            hosts.RELAY,
+            presence.FETCH_REMINDER,
+        )
         publish = [operation.subject("any", name) for operation in calls]
         publish += [f"reply.{HUB}.{name}.>", f"body.{HUB}.{name}.*"]
         publish += [hub.ping("terminal").subject(name, name), f"reply.{name}.{name}.>"]  # Its own /health.

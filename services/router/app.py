@@ -6,6 +6,7 @@ from services.router import (
     continuity,
     controls,
     expiry,
+    features,
     feed,
     holding,
     hosts,
@@ -15,6 +16,7 @@ from services.router import (
     messages,
     metrics,
     outcomes,
+    presence,
     profiles,
     queue,
     renewal,
@@ -45,8 +47,8 @@ def create(config: Config) -> Router:
         *(agents, team, tags, profiles, launches, continuity, controls, asks),
         *(rooms, posting, renewal),
         *(timeline, turns, replies, usage),
-        *(skills, brief, tool_sets),
-        *(hosts, joining),
+        *(skills, brief, features, tool_sets),
+        *(presence, hosts, joining),
         *(feed, metrics),
     )
     return Router(config, [*(module.topic for module in modules), *github.TOPICS, *swarms.TOPICS, *threads.TOPICS])

@@ -23,6 +23,7 @@ from shared.contracts import (
 )
 from shared.contracts.agents import Name
 from shared.contracts.base import AnyOperation, Model, Operation, Page, Request
+from shared.contracts.features import Feature
 
 SETS: dict[str, dict[str, AnyOperation]] = {
     "messages": {
@@ -46,7 +47,12 @@ SETS: dict[str, dict[str, AnyOperation]] = {
         for name, tools in part.TOOL_SETS.items()
     },
 }
-DEFAULT_SETS = ["messages", "session"]
+DEFAULT_SETS = ["messages", "session", "notify", "reports", "ledger", "issues", "telegram"]
+# These come on top, unless that agent has a choice of its own.
+SETS_OF_A_BOT = ["threads", "projects", "bots", "rooms", "memory", "routines", "task_board"]
+SETS_OF_A_THREAD = ["threads"]
+SETS_OF_A_SWARM_MEMBER = ["swarms"]
+NEEDS: dict[str, Feature] = {"issues": "github", "telegram": "telegram"}
 TOOLS = {name: operation for tools in SETS.values() for name, operation in tools.items()}
 
 # Of use to a validator, and only a cost to a model.
