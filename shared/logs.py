@@ -13,7 +13,9 @@ SERVICE: ContextVar[str | None] = ContextVar("service", default=None)
 FILE_BYTES = 5_000_000
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "color_message"}
-_CREDENTIALS = re.compile(r"bla?_[0-9a-f]{48}|blh_[\w=-]+|(?<=://)[^/@\s]+(?=@)")
+# Telegram's token is in the URL of every call, and in the text of some of its library's errors.
+_BOT_TOKEN = r"(?<=/bot)\d+(?::|%3A)[\w-]+|(?<!\d)\d{5,}:[\w-]{30,}"
+_CREDENTIALS = re.compile(rf"bla?_[0-9a-f]{{48}}|blh_[\w=-]+|(?<=://)[^/@\s]+(?=@)|{_BOT_TOKEN}")
 
 
 class JsonLines(logging.Formatter):
@@ -44,5 +46,7 @@ def configure(file: Path, to_stderr: bool) -> None:
         handler.addFilter(_matters)
     logging.raiseExceptions = False  # A full disk must not be reported once for every line.
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
+    for package in ("httpx", "telegram"):  # Below this they log each URL, and another library may lower the root's.
+        logging.getLogger(package).setLevel(logging.WARNING)
     for package in ("backline", "services", "shared"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -1,15 +1,17 @@
 """What the telegram package adds to the service."""
 
 from services.sources.context import Sources
-from shared.contracts.notify import AskEnded, ShowAlert
-from shared.contracts.reports import ReportPosted
-from shared.contracts.turns import MessageSettled, TurnEnded
+from services.sources.telegram import asks, conversation, forum, handling, pairing, polling, replies, sender, upkeep
+from services.sources.telegram.context import STEPS
 from shared.team import Listener
 from shared.topic import Topic
 
-topic = Topic[Sources]()
-for kind in (MessageSettled, TurnEnded, ShowAlert, AskEnded, ReportPosted):
-    topic.consumes(kind)(lambda sources, tx, event: None)
-
-TOPICS: list[Topic[Sources]] = [topic]
-TEAM_LISTENERS: list[Listener[Sources]] = []
+TOPICS: list[Topic[Sources]] = [module.topic for module in (polling, pairing, conversation, asks, replies, upkeep)]
+TEAM_LISTENERS: list[Listener[Sources]] = [forum.team_changed]
+STEPS.update(
+    handling=handling.handle_next,
+    signs=conversation.explain_a_wait,
+    sending=sender.send_next,
+    topics=forum.bring_in_step,
+    menu=pairing.offer_commands,
+)
