@@ -10,19 +10,11 @@ import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import (
-    WAITS,
-    agent_argument,
-    json_option,
-    listing,
-    parse_duration,
-    printable,
-    report,
-    table,
-)
+from backline.commands.common import agent_argument, json_option, listing, parse_duration, printable, report, table
 from shared.errors import Invalid, Problem, TooLarge, TryLater
 from shared.ids import new_id
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
+from shared.waits import WAITS
 
 ids_argument = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 whose_option = click.option("--agent", metavar="NAME", help="Whose inbox; by default your own.")

@@ -24,12 +24,15 @@ _OWN_PROMPT = "<task-notification>"
 def noted(router: Router, tx: Transaction, event: Noted) -> None:
     if not (agent := tx.find(Agent, event.agent_id)):
         return
+    prompts = [each.ref for each in event.notes if each.kind == "prompt"]
+    begun = 0
     for note in event.notes:
         timeline.record(router, tx, agent.id, note)
         if note.kind == "prompt":
+            begun += 1
             _began(router, tx, agent, note)
         elif note.kind in ("reply", "no_reply"):
-            _ended(router, tx, agent, note)
+            _ended(router, tx, agent, note, prompts[begun] if begun < len(prompts) else None)
 
 
 def _message(tx: Transaction, agent: Agent, answering: str) -> Message | None:
@@ -54,7 +57,7 @@ def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
     )
 
 
-def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note) -> None:
+def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note, next_id: str | None) -> None:
     turn = tx.find(Turn, agent.id)
     if not turn or turn.answering is None:
         return
@@ -65,6 +68,9 @@ def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note) -> None:
     if ending.kind == "no_reply":
         state = "failed" if ending.text.startswith(FAILED) else "interrupted"
     queued = select(func.count()).where(Message.agent_id == agent.id, WAITING, Message.outcome == "stored")
+    # Notes come late, so a message that waited for this turn may have left the queue by now.
+    following = _message(tx, agent, next_id) if next_id else None
+    has_left = bool(following and following.finished_at and following.created_at <= ending.at)
     event = TurnEnded(
         agent_id=agent.id,
         message_id=message.id if message else None,
@@ -72,7 +78,7 @@ def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note) -> None:
         via=message.via if message else None,
         state=state,
         text=ending.text.removeprefix(FAILED) if state == "failed" else ending.text,
-        waiting=agent.waiting if agent.waiting > 100 else tx.execute(queued).scalar_one(),
+        waiting=has_left + (agent.waiting if agent.waiting > 100 else tx.execute(queued).scalar_one()),
         at=ending.at,
     )
     router.outbox.add(tx, event.model_copy(update={"text": event.text[:ALERT_CHARACTERS]}))
