@@ -57,6 +57,7 @@ class Issue(Writing):
     labels: list[Label] = Field(default_factory=list)
     created_at: Time
     updated_at: Time
+    closed_at: AwareDatetime | None = None
     pull_request: PullRequestMark | None = None
     merged_at: AwareDatetime | None = None
     sub_issues_summary: LinkCounts | None = None
@@ -95,6 +96,15 @@ class Payload(Heading):
     sub_issue: Issue | None = None
     blocked_issue: Issue | None = None
     blocking_issue: Issue | None = None
+
+
+class IssueEvent(Model):
+    id: int
+    event: str
+    actor: User | None = None
+    created_at: AwareDatetime
+    issue: Issue | None = None
+    label: Label | None = None
 
 
 READ_EVENTS = (
@@ -136,12 +146,6 @@ class GitHubSpoke(Event):
     """The name that was polled, which a repository may have had before it was renamed."""
 
 
-class GitHubAccess(Event):
-    consumer = "router"
-    granted: bool
-    """Whether there is a token, or an App."""
-
-
 class InRepository(Request):
     repo: Annotated[str, Field(description="owner/name")]
 
@@ -168,6 +172,7 @@ class Change(InRepository):
     """A new issue's, or a comment. It ends with a mark that is this change's alone."""
     add_labels: list[str] = Field(default_factory=list)
     remove_labels: list[str] = Field(default_factory=list)
+    """In lower case. A `*` stands for any text."""
     close: bool = False
     tried_at: float | None = None
     """Set on a retry, so that what the first try wrote is found and not written again."""

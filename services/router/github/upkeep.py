@@ -1,0 +1,96 @@
+"""The slow jobs: reading dependencies, a safety sweep of the queues, and pruning."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+
+from sqlmodel import col, delete, select
+
+from services.router.context import Router
+from services.router.events import UNDECIDED, SourceEvent
+from services.router.github import known, work
+from services.router.github.intake import take_in
+from services.router.github.tables import IssueWrite, KnownIssue, Link, PushAccess, Work
+from services.router.tables import Agent
+from shared.contracts.github_wire import READ_DEPENDENCIES, Dependencies, GitHubSpoke, OneIssue
+from shared.database import Transaction
+from shared.errors import Problem, TryLater
+from shared.topic import PRUNE_ROWS, Topic
+from shared.waiting import wait_for
+
+topic = Topic[Router]()
+
+POLLS_PER_SYNC = 10
+SYNCED_PER_AGENT = 50
+_LIVE = col(Work.state).in_((*work.LIVE, "recalled"))
+
+
+@topic.at_start
+async def start(router: Router) -> None:
+    router.spawn(_sweep_forever(router))
+    router.spawn(_sync_forever(router))
+
+
+async def _sweep_forever(router: Router) -> None:
+    """It finishes a recall that a crash cut short, and moves on from an issue whose message was cancelled."""
+
+    def sweep(tx: Transaction) -> None:
+        with work.one_round(router, tx) as now:
+            now.touched.update(tx.execute(select(Work.agent_id).where(_LIVE).distinct()).scalars())
+
+    while True:
+        change = router.settings_changes.next
+        with suppress(TryLater):
+            await router.database.run(sweep)
+        await wait_for(change, max(router.settings.timing_monitor_interval_seconds, 1))
+
+
+def _queued(tx: Transaction) -> list[KnownIssue]:
+    """The head of each queue, so that a long one does not spend the quota."""
+    seen: Counter[str] = Counter()
+    keys: dict[str, None] = {}
+    for each in tx.all(select(Work).where(_LIVE).order_by(*work.ORDER)) if known.has_access(tx) else ():
+        seen[each.agent_id] += 1
+        if each.state == "handed" or seen[each.agent_id] <= SYNCED_PER_AGENT:
+            keys[each.issue_key] = None
+    return [tx.get(KnownIssue, key) for key in keys]
+
+
+async def _sync_forever(router: Router) -> None:
+    """A poll does not show a new link, nor the close of a blocker in a repository that is not tracked."""
+    await asyncio.sleep(1)  # The other services are starting too.
+    while True:
+        change = router.settings_changes.next
+        with suppress(TryLater):
+            for issue in await router.database.run(_queued):
+                await _sync(router, issue)
+        await wait_for(change, router.settings.github_poll_interval_seconds * POLLS_PER_SYNC)
+
+
+async def _sync(router: Router, issue: KnownIssue) -> None:
+    try:
+        found = await router.bus.call(READ_DEPENDENCIES, OneIssue(repo=issue.repo, number=issue.number))
+    except TryLater:
+        raise
+    except Problem:
+        return  # `doctor` reports a repository that cannot be read.
+    read = GitHubSpoke(arrivals=[], dependencies=[Dependencies(issue_id=issue.github_id, on=found.items)])
+    await router.database.run(lambda tx: take_in(router, tx, read))
+
+
+@topic.prunes
+def prune(tx: Transaction, before: float) -> int:
+    before = min(before, time.time() - 86400)
+    tx.execute(delete(Work).where(col(Work.agent_id).not_in(select(Agent.id))))
+    tx.execute(delete(PushAccess).where(col(PushAccess.asked_at) < before))
+    tx.execute(delete(IssueWrite).where(col(IssueWrite.at) < before))
+    stale = select(KnownIssue.key, KnownIssue.github_id).where(
+        KnownIssue.heard_at < before,
+        col(KnownIssue.key).not_in(select(Work.issue_key).where(_LIVE)),
+        col(KnownIssue.key).not_in(select(SourceEvent.thread).where(col(SourceEvent.outcome).in_(UNDECIDED))),
+    )
+    rows = dict(tx.execute(stale.limit(PRUNE_ROWS)).tuples().all())
+    tx.execute(delete(Work).where(col(Work.issue_key).in_(rows)))
+    tx.execute(delete(Link).where(col(Link.waiter).in_(rows.values())))
+    return tx.execute(delete(KnownIssue).where(col(KnownIssue.key).in_(rows))).rowcount
