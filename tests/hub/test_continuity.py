@@ -36,7 +36,8 @@ def test_after_a_reboot_one_command_brings_each_agent_back_with_its_queue(reques
         if hub.apart:
             hub.start()
         said = hub.run("agent", "resume", "--all").stdout
-        assert said.count(": ready") == 3 and said.count("no conversation") == 1
+        # One may be on its first message already.
+        assert said.count(": ready") + said.count(": busy") == 3 and said.count("no conversation") == 1
         for message in waiting:
             hub.until(message, outcome="delivered")
         for agent in (app, web):
