@@ -74,7 +74,7 @@ class Service:
         self._settings_known = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._handlers = {name: handler for topic in topics for name, handler in topic.handlers.items()}
-        self._consumers = {kind: consumer for topic in topics for kind, consumer in topic.consumers.items()}
+        self._event_kinds = {name: kind for topic in topics for name, (kind, _) in topic.consumers.items()}
         self._starters = [starter for topic in topics for starter in topic.starters]
         self._pruners = [pruner for topic in topics for pruner in topic.pruners]
 
@@ -130,7 +130,7 @@ class Service:
                 self.bus.after_connect.append(self._fetch_settings)
             for starter in self._starters:
                 await starter(self)
-            if self._consumers:
+            if self._event_kinds:
                 await self.bus.serve_commands(self.answer)
             await self.bus.prepare()
             for address in self._addresses:
@@ -170,10 +170,10 @@ class Service:
             CALLS.labels(self.name, name, status).inc()
 
     def _apply_event(self, host_id: str | None, tx: Transaction, posted: hub.Posted) -> None:
-        kind, consumer = self._consumers[posted.kind]
-        event = kind.model_validate_json(posted.data)
+        event = self._event_kinds[posted.kind].model_validate_json(posted.data)
         if vetted := self.vetted(tx, host_id, event) if host_id else event:
-            consumer(self, tx, vetted)
+            for _, consumer in filter(None, (topic.consumers.get(posted.kind) for topic in self.topics)):
+                consumer(self, tx, vetted)
         else:
             log.warning("A host's %s event was not its own to send", posted.kind, extra={"host_id": host_id})
 
