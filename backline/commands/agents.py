@@ -21,6 +21,7 @@ from backline.commands.common import (
     table,
     wrapped,
 )
+from backline.commands.github import repository_lines
 from shared.config import Config
 from shared.errors import Conflict, Invalid
 
@@ -109,8 +110,11 @@ def status(as_json: bool) -> None:
             f"These were running: {', '.join(lost.values())}. Bring them back with `backline agent resume --all`."
         ]
     needs += [f"{each['name']}: {need}" for each in agents if (need := _need(each))]
-    text = "\n".join([_table(agents), *(["\nNeeds you:"] if needs else []), *(wrapped(need, "- ") for need in needs)])
-    report(as_json, {"agents": agents, "alerts": alerts, "needs_you": needs}, text)
+    repositories = client.every_item("/api/repositories")
+    lines = [_table(agents), *repository_lines(repositories)]
+    lines += ["\nNeeds you:", *(wrapped(need, "- ") for need in needs)] if needs else []
+    found = {"agents": agents, "alerts": alerts, "repositories": repositories, "needs_you": needs}
+    report(as_json, found, "\n".join(lines))
 
 
 @agent.command()

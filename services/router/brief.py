@@ -8,6 +8,7 @@ from sqlmodel import col, delete, select
 
 from services.router.context import Router
 from services.router.directory import named_agent, own_agent
+from services.router.github.known import brief_paragraph
 from services.router.sanitise import without_controls
 from services.router.tables import Agent, Host, Template
 from shared.contracts import brief as contract
@@ -34,6 +35,8 @@ def brief_for(tx: Transaction, agent: Agent) -> Brief:
     if len(text) > MAX_BRIEF:
         scopes = ", ".join(part.scope for part in parts)
         raise TooLarge(f"{agent.name}'s brief would be over {MAX_BRIEF:,} characters; shorten one of: {scopes}.")
+    # After the check, so that connecting GitHub keeps no agent from starting.
+    text = "\n\n".join(filter(None, [text, brief_paragraph(tx, agent)]))
     return Brief(text=text, scopes=[part.scope for part in parts])
 
 
