@@ -35,6 +35,8 @@ def test_after_a_reboot_one_command_brings_each_agent_back_with_its_queue(reques
     try:
         if hub.apart:
             hub.start()
+        else:
+            (hub.home / "run" / "notify.lock").unlink()  # As for a service that an upgrade has just brought.
         said = hub.run("agent", "resume", "--all").stdout
         # One may be on its first message already.
         assert said.count(": ready") + said.count(": busy") == 3 and said.count("no conversation") == 1
