@@ -34,7 +34,7 @@ def given_text(words: tuple[str, ...]) -> str:
         raise Invalid("The message is not UTF-8 text; convert it, or send a file's path.") from None
 
 
-def _describe(message: Json) -> str:
+def describe(message: Json) -> str:
     said = f"{message['id']}: {message['outcome'].replace('_', ' ')}"
     if message["condition"] and message["detail"] and message["outcome"] != "already_queued":
         return f"{said} for {message['to']}. {message['detail']}"
@@ -90,7 +90,7 @@ def tell(
         with suppress(Problem):  # It is stored either way.
             latest = client.call("GET", f"/api/messages/{sent['id']}", wait=1)
             sent.update({field: latest[field] for field in sent})
-    report(as_json, sent, "\n".join(map(_describe, receipts)))
+    report(as_json, sent, "\n".join(map(describe, receipts)))
     if all(each["outcome"] in ("failed", "not_taken", "cancelled") for each in receipts):
         raise SystemExit(1)
 
@@ -148,7 +148,7 @@ def inbox(context: click.Context, agent: str | None, ack: bool, as_json: bool) -
 def ack(context: click.Context, ids: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Mark messages as read, so that they are not pasted. It also ends the hold of an uncertain one."""
     items = _acknowledge(agent or context.obj, ids)
-    report(as_json, listing(items), "\n".join(map(_describe, items)))
+    report(as_json, listing(items), "\n".join(map(describe, items)))
 
 
 @click.group(invoke_without_command=True)
@@ -189,7 +189,7 @@ def _for_each(action: str, ids: Sequence[str], as_json: bool) -> None:
         except Problem as problem:
             refusals.append(str(problem))
     if items:
-        report(as_json, listing(items), "\n".join(map(_describe, items)))
+        report(as_json, listing(items), "\n".join(map(describe, items)))
     if refusals:
         raise Problem(" ".join(refusals))
 
@@ -232,7 +232,7 @@ def trace(message_id: str, as_json: bool) -> None:
         at = datetime.fromisoformat(step["at"])
         clock = at.astimezone().isoformat(" ", "milliseconds")[:23]
         rows.append((clock, f"+{(at - began).total_seconds():.3f} s", step["step"], step["detail"]))
-    report(as_json, message, f"{_describe(message)}\n«{message['preview']}»\n\n{table(rows)}")
+    report(as_json, message, f"{describe(message)}\n«{message['preview']}»\n\n{table(rows)}")
 
 
 COMMANDS = [tell, inbox, queue, trace]

@@ -7,7 +7,7 @@ import click
 from backline import client
 from backline.client import Json
 from backline.commands.common import absolute, json_option, listing, report, table
-from backline.commands.messages import RETRY_SECONDS, _describe, given_text
+from backline.commands.messages import RETRY_SECONDS, describe, given_text
 from shared.config import Config
 from shared.errors import Invalid
 from shared.ids import new_id
@@ -127,7 +127,7 @@ def tell(name: str, words: tuple[str, ...], to: str | None, priority: bool, as_j
     """Send a message to a swarm's coordinator, to a role or to all."""
     message: Json = {"text": given_text(words), "to": to, "priority": priority, "key": new_id()}
     sent = client.call("POST", f"{_path(name)}/messages", retry_for=RETRY_SECONDS, **message)
-    report(as_json, sent, "\n".join(map(_describe, sent["items"])))
+    report(as_json, sent, "\n".join(map(describe, sent["items"])))
 
 
 @swarm.command()

@@ -195,6 +195,9 @@ def test_forms_become_json_and_other_bodies_go_as_they_came(sender):
     for broken in (b"not a form", body[:40], body[:-20]):
         assert sender.post(broken, headers | token).status_code == 422
     assert sender.post(body, token | {"Content-Type": "multipart/form-data"}).status_code == 422
+    body, headers = multipart(half="+2AA-", nul="\0")
+    odd = sender.post(body, token | {"Content-Type": f"{headers['Content-Type']}; charset=utf-7"})
+    assert json.loads(sender.payload(odd)) == {"half": "+2AA-", "nul": "\0", "source": "form-data"}
 
 
 def test_a_payload_stays_data(sender):

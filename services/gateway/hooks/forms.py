@@ -55,7 +55,7 @@ async def multipart(headers: Headers, body: bytes) -> tuple[Form, bytes]:
     finally:
         await parts.close()
     texts = [(name, part if isinstance(part, str) else f"omitted, {part.size} bytes") for name, part in pairs]
-    if sum(len(name.encode()) + len(text.encode(errors="replace")) for name, text in texts) > MAX_BODY_BYTES:
+    if sum(len(f"{name}{text}".encode()) for name, text in texts) > MAX_BODY_BYTES:
         raise TooLarge(TOO_LARGE)
     form = _object(texts)
     form["source"] = RING if form.get("client") == "ring" else "form-data"
