@@ -56,6 +56,10 @@ def read_by(agent, words):
     return eventually(lambda: [item["text"] for item in agent.inbox() if words in item["text"]])[0]
 
 
+def has_the_tool(hub):
+    return any(each["on"] for each in hub.call("GET", "/api/tools?agent=web")["items"] if each["tools"] == ["reply"])
+
+
 def telegram_check(hub):
     return [check for check in hub.call("GET", "/api/doctor")["items"] if check["name"] == "Telegram"]
 
@@ -67,6 +71,7 @@ def test_only_the_person_with_the_code_is_served_and_the_token_is_kept_nowhere(n
         hub.set("telegram.api_url", phone.url)
         assert "not set up" in hub.run("telegram", "status").stdout and telegram_check(hub) == []
         assert "not set up" in hub.refusal("reply", "hello", **as_agent(web))
+        assert not has_the_tool(hub)
         assert "not one bot token" in hub.refusal("telegram", "setup", input="hello")
         refusal = hub.refusal("telegram", "setup", input=TOKEN[:-1])
         assert "does not know this token" in refusal and TOKEN[:-1] not in refusal
@@ -98,7 +103,9 @@ def test_only_the_person_with_the_code_is_served_and_the_token_is_kept_nowhere(n
         hub.start()
         read_by(web, "while it was down")
 
+        eventually(lambda: has_the_tool(hub))
         assert not hub.json("telegram", "unpair")["ready"]
+        eventually(lambda: not has_the_tool(hub))
         phone.write("no longer")
         eventually(lambda: not phone.updates)
         assert len(web.inbox()) == 2

@@ -29,3 +29,12 @@ def test_the_person_writes_allows_and_gets_the_answer_and_one_alert(real_hub, mo
         between = [sent for sent in phone.said() if written < sent.id < later.id]
         assert between == [ask, answer, alert] and [sent.quiet for sent in between] == [False, True, False]
         assert phone.refusals == []
+
+        def question():
+            return phone.next("Which colour?", phone.write("%%question"))
+
+        by_button = question()
+        assert "Answered" in phone.press(by_button, by_button.buttons["2. Blue"])
+        eventually(lambda: "Blue" in str(model.tool_results[-1]), 60)
+        phone.write("a pale green", reply_to=question().id)
+        eventually(lambda: "a pale green" in str(model.tool_results[-1]), 60)

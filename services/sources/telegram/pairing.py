@@ -14,6 +14,7 @@ from services.sources.telegram.tables import HUB, Incoming, Link, Post
 from shared import secrets
 from shared.contracts import telegram as contract
 from shared.contracts.base import Call, Nothing, moment
+from shared.contracts.features import Configured
 from shared.contracts.secrets import SetSecret, store_secret
 from shared.database import Transaction
 from shared.errors import Invalid
@@ -36,20 +37,28 @@ def _token_in(typed: str) -> str:
     return str(found.pop())
 
 
-def forget_the_person(tx: Transaction) -> None:
+def forget_the_person(telegram: Telegram, tx: Transaction) -> None:
     """The keys of updates stay, or one that Telegram repeats would be new again."""
     for table in (Post, tables.Upload, tables.Told, tables.Line, tables.ShownAsk, tables.ForumTopic):
         tx.execute(delete(table))
     tx.execute(update(Incoming).where(col(Incoming.said).is_not(None)).values(lane=None, said=None))
     unset = dict.fromkeys(("user_id", "user_name", "group_id", "group_title", "code_digest", "code_expires"))
     tx.update(Link, HUB, forum=False, **unset)
+    tell_the_router(telegram, tx)
+    for job in ("sending", "topics"):
+        tx.after_commit(telegram.note_trouble, job, None)
 
 
-def use_bot(tx: Transaction, bot_id: int, name: str) -> None:
+def tell_the_router(telegram: Telegram, tx: Transaction) -> None:
+    """Agents hear of Telegram, and are shown its tool, only while it can be used."""
+    telegram.sources.outbox.add(tx, Configured(feature="telegram", on=bool(telegram.link(tx))))
+
+
+def use_bot(telegram: Telegram, tx: Transaction, bot_id: int, name: str) -> None:
     """Another bot knows none of this one's chats, and a new token for the same bot changes nothing."""
     link = tx.find(Link, HUB)
     if link and link.bot_id != bot_id:
-        forget_the_person(tx)
+        forget_the_person(telegram, tx)
     tx.put(Link, HUB, bot_id=bot_id, bot=name, forum=bool(link and link.bot_id == bot_id and link.forum))
 
 
@@ -70,7 +79,7 @@ async def set_up(sources: Sources, request: contract.SetUp, call: Call) -> contr
     code, expires = new_id(), time.time() + CODE_SECONDS
 
     def open_code(tx: Transaction) -> None:
-        use_bot(tx, bot_id, name)
+        use_bot(telegram_of(sources), tx, bot_id, name)
         tx.update(Link, HUB, code_digest=secrets.digest(code), code_expires=expires)
 
     await sources.database.run(open_code)
@@ -93,8 +102,9 @@ def pair(telegram: Telegram, tx: Transaction, link: Link, said: Said) -> None:
     tx.after_commit(telegram.changes.announce)
     if said.private:
         if said.user != link.user_id:
-            forget_the_person(tx)
+            forget_the_person(telegram, tx)
         tx.update(Link, HUB, user_id=said.user, user_name=said.name)
+        tell_the_router(telegram, tx)
         text = f"Paired with {telegram.sources.config.name}. Only you are served.\n\n{commands.HELP}"
         posts.note(telegram, tx, posts.Place(None), text)
         tx.after_commit(telegram.wake, "menu", str(said.chat))
@@ -131,8 +141,7 @@ async def read_status(sources: Sources, request: contract.ReadStatus, call: Call
 
 @topic.handles(contract.UNPAIR_TELEGRAM)
 async def unpair(sources: Sources, request: Nothing, call: Call) -> contract.TelegramStatus:
-    await sources.database.run(forget_the_person)
-    for job in ("sending", "topics"):
-        telegram_of(sources).note_trouble(job, None)
-    telegram_of(sources).changes.announce()
+    telegram = telegram_of(sources)
+    await telegram.run(lambda tx: forget_the_person(telegram, tx))
+    telegram.changes.announce()
     return await read_status(sources, contract.ReadStatus(), call)

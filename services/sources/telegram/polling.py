@@ -47,12 +47,14 @@ async def _follow_the_token(telegram: Telegram) -> None:
     while True:
         change = sources.settings_changes.next
         token = _read_token(telegram)
-        if token:
-            try:
-                await sources.need_settings()  # The token must not go to the default address by mistake.
-            except TryLater:
-                continue
-        if in_use != (wanted := (token, sources.settings.telegram_api_url)):
+        try:
+            await sources.need_settings()  # The token must not go to the default address by mistake.
+            if changed := in_use != (wanted := (token, sources.settings.telegram_api_url)):
+                await telegram.run(partial(pairing.tell_the_router, telegram))
+        except TryLater:
+            await asyncio.sleep(FIRST_PAUSE)
+            continue
+        if changed:
             await cancel(polling)
             telegram.troubles.clear()
             in_use, polling = wanted, [sources.spawn(_poll(telegram, token))] if token else []
@@ -101,7 +103,7 @@ async def _connect(telegram: Telegram, api: "Api") -> None:
     bot = await api.identify()
 
     def resume(tx: Transaction) -> None:
-        pairing.use_bot(tx, *bot)
+        pairing.use_bot(telegram, tx, *bot)
         unfinished = {
             "handling": select(Incoming.lane).where(col(Incoming.lane).is_not(None)),
             "sending": select(Post.lane).where(col(Post.lane).is_not(None)),
