@@ -34,7 +34,7 @@ def test_the_person_writes_allows_and_gets_the_answer_and_one_alert(real_hub, mo
             return phone.next("Which colour?", phone.write("%%question"))
 
         by_button = question()
-        assert "Answered" in phone.press(by_button, by_button.buttons["2. Blue"])
+        assert "Answered" in phone.press(by_button, by_button.buttons["2. Blue cool"])
         eventually(lambda: "Blue" in str(model.tool_results[-1]), 60)
         phone.write("a pale green", reply_to=question().id)
         eventually(lambda: "a pale green" in str(model.tool_results[-1]), 60)

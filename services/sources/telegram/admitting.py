@@ -3,9 +3,10 @@
 import time
 from contextlib import suppress
 
-from sqlmodel import select
+import sqlalchemy as sa
+from sqlmodel import col, select
 
-from services.sources.telegram import commands, forum, groups, pairing, posts
+from services.sources.telegram import asks, commands, conversation, forum, groups, pairing, posts
 from services.sources.telegram.context import Telegram
 from services.sources.telegram.said import Refused, Said
 from services.sources.telegram.tables import HUB, Buttons, Incoming, Line, Link
@@ -17,13 +18,17 @@ CHOICE = "to"
 MOST_OFFERED = 24
 _ABOUT_AN_AGENT = ("tell", "start", "stop", "peek", "queue")
 _IN_ITS_ORDER = ("tell", "start", "stop")
+IN_LANE = select(Incoming).where(Incoming.lane == sa.bindparam("lane")).order_by(col(Incoming.seq)).limit(10)
+_BY_KEY = select(Incoming).where(Incoming.key == sa.bindparam("key"))
+_UNADDRESSED = select(Incoming).where(col(Incoming.lane).is_(None), col(Incoming.said).is_not(None)).order_by("seq")
+_TEAM = select(Member).order_by(Member.name_key)
 
 
 def admit(telegram: Telegram, said: Said, tx: Transaction) -> None:
     link = tx.get(Link, HUB)
     if said.chat == link.group_id:
         groups.follow(telegram, tx, link, said)
-    if said.moved_to or said.rights_changed or tx.first(select(Incoming).where(Incoming.key == said.key)):
+    if said.moved_to or said.rights_changed or tx.first(_BY_KEY, key=said.key):
         return
     if pairing.has_the_code(link, said):
         pairing.pair(telegram, tx, link, said)
@@ -60,7 +65,7 @@ async def answer_press(telegram: Telegram, press: str, text: str | None = None, 
 
 def _store(telegram: Telegram, tx: Transaction, said: Said) -> None:
     tx.insert(Incoming, key=said.key, said=said.model_dump_json(), at=time.time())
-    row = tx.all(select(Incoming).where(Incoming.key == said.key))[0]
+    row = tx.all(_BY_KEY, key=said.key)[0]
     command = said.command
     try:
         if said.press:  # Two presses for one ask take turns, and wait for nothing else.
@@ -91,7 +96,7 @@ def _address(telegram: Telegram, tx: Transaction, seq: int, said: Said) -> None:
     """Where it is not plain whom a message is for, the person is asked."""
     if agent_id := _implied(tx, said):
         return assign(telegram, tx, seq, agent_id, agent_id)
-    members = tx.all(select(Member).order_by(Member.name_key))
+    members = tx.all(_TEAM)
     if not members:
         raise NotFound("There are no agents; run `backline agent start` in a project's folder.")
     if len(members) == 1 and said.private:
@@ -106,18 +111,22 @@ def _address(telegram: Telegram, tx: Transaction, seq: int, said: Said) -> None:
 
 
 def unaddressed(tx: Transaction) -> list[tuple[Incoming, Said]]:
-    rows = tx.all(select(Incoming).where(Incoming.lane == None, Incoming.said != None).order_by("seq"))  # noqa: E711
-    return [(row, Said.model_validate_json(row.said or "")) for row in rows]
+    return [(row, Said.model_validate_json(row.said or "")) for row in tx.all(_UNADDRESSED)]
 
 
 def assign(telegram: Telegram, tx: Transaction, seq: int, agent_id: str | None, lane: str) -> None:
+    said = Said.model_validate_json(tx.get(Incoming, seq).said or "")
+    if agent_id == lane:
+        posts.remember(tx, f"{said.chat}:{said.message_id}", lane)
+        words = None if said.file or asks.answered_by(tx, said) else conversation.words_of(said)
+        if words and not tx.first(IN_LANE, lane=lane):  # Plain words with nothing ahead of them need no second commit.
+            conversation.tell(telegram, tx, lane, said, words)
+            tx.update(Incoming, seq, said=None)
+            return
     tx.update(Incoming, seq, agent_id=agent_id, lane=lane)
     tx.after_commit(telegram.wake, "handling", lane)
-    if agent_id == lane:
-        said = Said.model_validate_json(tx.get(Incoming, seq).said or "")
-        posts.remember(tx, f"{said.chat}:{said.message_id}", lane)
-        if said.album and not tx.find(Line, f"album {said.album}"):
-            posts.remember(tx, f"album {said.album}", lane)
-            for row, other in unaddressed(tx):
-                if other.album == said.album:
-                    assign(telegram, tx, row.seq, agent_id, lane)
+    if agent_id == lane and said.album and not tx.find(Line, f"album {said.album}"):
+        posts.remember(tx, f"album {said.album}", lane)
+        for row, other in unaddressed(tx):
+            if other.album == said.album:
+                assign(telegram, tx, row.seq, agent_id, lane)

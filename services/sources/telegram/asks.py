@@ -36,7 +36,7 @@ MAX_OPTIONS = 20
 def _buttons(ask: AskView) -> Buttons:
     """Their data may have 64 bytes."""
     options = [
-        [(f"{number}. {option.splitlines()[0] if option else ''}"[:60], f"{PRESS} {ask.id} {number}")]
+        [(f"{number}. {option}"[:60], f"{PRESS} {ask.id} {number}")]
         for number, option in enumerate(ask.options[:MAX_OPTIONS], 1)
     ]
     choices = [

@@ -59,6 +59,14 @@ def tell(telegram: Telegram, tx: Transaction, agent_id: str, said: Said, text: s
     tx.after_commit(telegram.wake, "signs", agent_id)
 
 
+def words_of(said: Said) -> str | None:
+    """What is meant for an agent. None for any other command, and for a `/tell` that has nothing to tell."""
+    if not (command := said.command):
+        return as_forwarded(said.text) if said.forwarded and said.text else said.text
+    _, *rest = command.rest.split(None, 1) or [""]
+    return "".join(rest) if command.name == "tell" and (rest or said.file) else None
+
+
 def _quoted(text: str) -> str:
     return "\n".join(f"> {line}" for line in text.splitlines())
 

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
 
-import sqlalchemy as sa
-from sqlmodel import col, select
-
 from services.sources.telegram import admitting, asks, conversation, files, posts
 from services.sources.telegram.commands import Commands, Outcome
 from services.sources.telegram.context import Telegram
@@ -23,12 +20,11 @@ from shared.team import Member
 log = logging.getLogger(__name__)
 
 ALBUM_SECONDS = 1  # An album's items come as an update each, and nothing marks the last.
-_WAITING = select(Incoming).where(Incoming.lane == sa.bindparam("lane")).order_by(col(Incoming.seq)).limit(10)
 
 
 async def handle_next(telegram: Telegram, lane: str) -> bool:
     def read(tx: Transaction) -> tuple[list[tuple[Incoming, Said]], Member | None, str | None]:
-        rows = [(row, Said.model_validate_json(row.said or "")) for row in tx.all(_WAITING, lane=lane)]
+        rows = [(row, Said.model_validate_json(row.said or "")) for row in tx.all(admitting.IN_LANE, lane=lane)]
         if not rows:
             return [], None, None
         first, said = rows[0]
@@ -54,17 +50,9 @@ async def handle_next(telegram: Telegram, lane: str) -> bool:
     return True
 
 
-def _words(said: Said) -> str | None:
-    """What is meant for an agent. None for any other command, and for a `/tell` that has nothing to tell."""
-    if not (command := said.command):
-        return conversation.as_forwarded(said.text) if said.forwarded and said.text else said.text
-    _, *rest = command.rest.split(None, 1) or [""]
-    return "".join(rest) if command.name == "tell" and (rest or said.file) else None
-
-
 async def _outcome(telegram: Telegram, messages: Sequence[Said], member: Member | None, ask_id: str | None) -> Outcome:
     said = messages[0]
-    is_message = not said.press and _words(said) is not None
+    is_message = not said.press and conversation.words_of(said) is not None
     try:
         if said.press:
             return await _press(telegram, said, said.press)
@@ -97,7 +85,7 @@ def _say_once_why(telegram: Telegram, said: Said, problem: Problem, tx: Transact
 
 
 async def _message(telegram: Telegram, messages: Sequence[Said], member: Member) -> Outcome:
-    lines, remarks = [_words(said) or "" for said in messages], []
+    lines, remarks = [conversation.words_of(said) or "" for said in messages], []
     for said in messages:
         if said.file:
             line, remark = await files.receive(telegram, member, said, said.file)

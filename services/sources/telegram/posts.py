@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlmodel import col, select
+import sqlalchemy as sa
+from sqlmodel import select
 
 from services.sources.telegram import rendering
 from services.sources.telegram.context import Telegram
@@ -17,6 +18,7 @@ from shared.team import Member
 
 # At 20 messages a minute, a longer text would keep a whole group waiting. It goes as a file, after its start.
 LONG_CHARACTERS, START_CHARACTERS = 40_000, 3000
+_RUNNING = select(Told).where(Told.agent_id == sa.bindparam("agent_id"), Told.state == "running")
 
 Style = Callable[[str], list[rendering.Run]]
 
@@ -36,8 +38,7 @@ def beside(message: Said | Told, agent_id: str | None) -> Place:
 
 def place_of(tx: Transaction, agent_id: str | None) -> Place:
     """Where the person began the agent's running turn, or else its home."""
-    running = select(Told).where(Told.agent_id == agent_id, Told.state == "running").order_by(col(Told.at).desc())
-    told = tx.first(running.limit(1)) if agent_id else None
+    told = tx.first(_RUNNING, agent_id=agent_id)
     return Place(agent_id, told.chat, told.thread) if told else Place(agent_id)
 
 
