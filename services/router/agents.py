@@ -11,11 +11,12 @@ from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, checked_repository, name_key, repository_from_origin
 from services.router.skills import relink
 from services.router.tables import Agent, Turn
+from services.router.threads import following
+from services.router.threads.tables import Sleeper
 from shared.contracts import agents as contract
 from shared.contracts import hub
 from shared.contracts.agents import AgentView, OneAgent, Status
 from shared.contracts.alerts import AlertsCleared
-from shared.contracts.asks import AgentRenamed
 from shared.contracts.base import Call, Page, Paged
 from shared.contracts.terminal import FORGET, RENAME, Forget, Rename
 from shared.contracts.tokens import TokensRevoked
@@ -39,6 +40,7 @@ def set_status(router: Router, tx: Transaction, agent: Agent, status: Status, at
 @topic.handles(contract.LIST_AGENTS)
 async def list_agents(router: Router, request: Paged, call: Call) -> Page[AgentView]:
     query = select(Agent).where(Agent.name_key > (request.after or "")).order_by(col(Agent.name_key))
+    query = query.where(col(Agent.id).not_in(select(Sleeper.agent_id).where(Sleeper.archived)))
     rows = await router.database.run(lambda tx: tx.all(query.limit(request.limit + 1)))
     page = rows[: request.limit]
     return Page(items=await views(router, page), next=page[-1].name_key if len(rows) > len(page) else None)
@@ -79,8 +81,7 @@ async def set_agent(router: Router, request: contract.SetAgent, call: Call) -> A
         if request.rename and (other := find_agent(tx, request.rename)) and other.id != agent.id:
             raise Conflict(f"Another agent is named {other.name}; choose another name.")
         agent = options.update(tx, agent, changes)
-        if "name" in changed:
-            router.outbox.add(tx, AgentRenamed(agent_id=agent.id, name=agent.name))
+        following.changed(tx, agent, changed)
         if "inbox_only" in changed:
             set_status(router, tx, agent, offline(INBOX_ONLY if agent.inbox_only else "Not started yet."))
         team.announce(router, tx, agent.id)
@@ -115,29 +116,34 @@ async def watch(router: Router, request: contract.Watch, call: Call) -> AgentVie
     return await view(router, await router.database.run(change))
 
 
+def forget(router: Router, tx: Transaction, agent: Agent) -> contract.Forgotten:
+    if agent.launch_id:
+        raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
+    for message in tx.all(queue.IN_ORDER, agent_id=agent.id):
+        queue.finish(router, tx, message, "cancelled", "Its recipient was forgotten.")
+    feed.record(router, tx, "agent.forgotten", agent)
+    following.forgotten(router, tx, agent.id)
+    tx.delete(Agent, agent.id)
+    tx.delete(Turn, agent.id)
+    team.announce(router, tx, agent.id)
+    router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=None))
+    router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
+    return contract.Forgotten(name=agent.name, cancelled=agent.waiting)
+
+
+async def tidy_after(router: Router, forgotten: Agent) -> None:
+    with suppress(Problem):  # A host that is away keeps a folder that nothing will use.
+        await router.bus.call(FORGET, Forget(agent_id=forgotten.id), forgotten.host_id)
+        await relink(router, forgotten)
+    await router.outbox.drained("gateway", "notify")
+
+
 @topic.handles(contract.FORGET_AGENT)
 async def forget_agent(router: Router, request: OneAgent, call: Call) -> contract.Forgotten:
-    def forget(tx: Transaction) -> contract.Forgotten:
-        agent = named_agent(tx, request.name, call)
-        if agent.launch_id:
-            raise Conflict(f"{agent.name} is running; first run `backline agent stop {agent.name}`.")
-        for message in tx.all(queue.IN_ORDER, agent_id=agent.id):
-            queue.finish(router, tx, message, "cancelled", "Its recipient was forgotten.")
-        feed.record(router, tx, "agent.forgotten", agent)
-        tx.delete(Agent, agent.id)
-        tx.delete(Turn, agent.id)
-        team.announce(router, tx, agent.id)
-        router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=None))
-        router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
-        return contract.Forgotten(name=agent.name, cancelled=agent.waiting)
-
     known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
     async with router.lifecycle[known.id]:
-        forgotten = await router.database.run(forget)
-    with suppress(Problem):  # A host that is away keeps a folder that nothing will use.
-        await router.bus.call(FORGET, Forget(agent_id=known.id), known.host_id)
-        await relink(router, known)
-    await router.outbox.drained("gateway", "notify")
+        forgotten = await router.database.run(lambda tx: forget(router, tx, named_agent(tx, request.name, call)))
+    await tidy_after(router, known)
     return forgotten
 
 

@@ -13,6 +13,7 @@ from services.router.hosts import check_runtime, choose_host, discover
 from services.router.naming import checked_name, name_from_folder, name_key, repository_from_origin
 from services.router.skills import relink
 from services.router.tables import Agent, Host
+from services.router.threads import following, preparing, seams
 from shared.contracts import terminal
 from shared.contracts.agents import START_AGENT, STOP_AGENT, AgentView, OneAgent, Options, StartAgent, Started, Status
 from shared.contracts.alerts import AlertRaised, AlertsCleared
@@ -56,11 +57,11 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> Starte
 async def launch(router: Router, agent_id: str, resume: bool) -> None:
     """Unless it is running already. The caller holds its lifecycle lock."""
 
-    def read(tx: Transaction) -> tuple[Agent, str]:
+    def read(tx: Transaction) -> tuple[Agent, str, bool]:
         agent = tx.get(Agent, agent_id)
-        return agent, brief_for(tx, agent).text
+        return agent, brief_for(tx, agent).text, seams.sleeps(tx, agent)
 
-    agent, brief = await router.database.run(read)
+    agent, brief, sleeps = await router.database.run(read)
     if not agent.inbox_only and not agent.launch_id:
         request = terminal.Launch(
             launch_id=new_id(),
@@ -70,8 +71,9 @@ async def launch(router: Router, agent_id: str, resume: bool) -> None:
             runtime=agent.runtime,
             options=options_of(agent),
             brief=brief,
-            conversation=agent.conversation if resume or agent.restart_after is not None else None,
+            conversation=agent.conversation if resume or sleeps or agent.restart_after is not None else None,
         )
+        request = await preparing.prepared(router, agent, request) if sleeps else request
         await relink(router, agent)
         await router.bus.call(terminal.LAUNCH, request, agent.host_id)
 
@@ -97,7 +99,8 @@ def find_or_record(
 ) -> tuple[str, bool]:
     if not name:
         name = name_from_folder(project.dir)
-        here = [agent.name for agent in tx.all(select(Agent).where(Agent.dir == project.dir, Agent.host_id == host_id))]
+        there = tx.all(select(Agent).where(Agent.dir == project.dir, Agent.host_id == host_id))
+        here = [agent.name for agent in there if not seams.is_thread(tx, agent.id)]
         if len(here) == 1:
             name = here[0]
         elif here and name_key(name) not in map(name_key, here):
@@ -115,15 +118,19 @@ def find_or_record(
                 f"`backline agent set {agent.name} --dir .`."
             )
         return agent.id, False
-    agent_id = new_id()
+    runtime = request.runtime or router.settings.agents_default_runtime
+    return record(router, tx, new_id(), name, host_id, project.dir, runtime).id, True
+
+
+def record(router: Router, tx: Transaction, agent_id: str, name: str, host_id: str, folder: str, runtime: str) -> Agent:
     tx.insert(
         Agent,
         id=agent_id,
         name=checked_name(name),
         name_key=name_key(name),
         host_id=host_id,
-        dir=project.dir,
-        runtime=request.runtime or router.settings.agents_default_runtime,
+        dir=folder,
+        runtime=runtime,
         watches=[],
         inbox_only=False,
         condition="offline",
@@ -135,8 +142,8 @@ def find_or_record(
         resumed=False,
         was_running=False,
     )
-    feed.record(router, tx, "agent.recorded", tx.get(Agent, agent_id), project.dir)
-    return agent_id, True
+    feed.record(router, tx, "agent.recorded", tx.get(Agent, agent_id), folder)
+    return tx.get(Agent, agent_id)
 
 
 def _prepare(
@@ -149,7 +156,10 @@ def _prepare(
     if agent.launch_id and (inbox_only or runtime != agent.runtime or wanted != agent.options):
         raise Conflict(f"{agent.name} is running {agent.runtime}; first run `backline agent stop {agent.name}`.")
     repo = repository_from_origin(project.origin) if agent.repo is None else agent.repo
-    options.update(tx, agent, {"runtime": runtime, "inbox_only": inbox_only, "repo": repo, "options": wanted})
+    if seams.is_archived(tx, agent.id):
+        raise Conflict(f"{agent.name} is archived; first run `backline thread unarchive {agent.name}`.")
+    changes = {"runtime": runtime, "inbox_only": inbox_only, "repo": repo, "options": wanted}
+    following.changed(tx, options.update(tx, agent, changes), options.changed_fields(agent, changes))
     team.announce(router, tx, agent.id)
     if inbox_only:
         set_status(router, tx, agent, offline(INBOX_ONLY))
@@ -157,17 +167,24 @@ def _prepare(
 
 @topic.handles(STOP_AGENT)
 async def stop_agent(router: Router, request: OneAgent, call: Call) -> AgentView:
+    known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+    async with router.lifecycle[known.id]:
+        agent = await router.database.run(lambda tx: named_agent(tx, request.name, call))
+        await stop(router, agent)
+    await router.outbox.drained("gateway", "notify")
+    return await view(router, agent.id)
+
+
+async def stop(router: Router, agent: Agent) -> None:
+    """The caller holds its lifecycle lock."""
+
     def stopped(tx: Transaction) -> None:
         tx.update(Agent, agent.id, was_running=False, restart_after=None, restart_at=None)
         router.outbox.add(tx, AlertsCleared(agent_id=agent.id, kinds=["dead_agent", "failed_delivery"]))
 
-    known = await router.database.run(lambda tx: named_agent(tx, request.name, call))
-    async with router.lifecycle[known.id]:
-        agent = await router.database.run(lambda tx: named_agent(tx, request.name, call))
-        await end_launch(router, agent)
-        await router.database.run(stopped)
-    await router.outbox.drained("gateway", "notify")
-    return await view(router, agent.id)
+    await router.database.run(lambda tx: following.stopped(router, tx, agent.id))  # First, or its queue would wake it.
+    await end_launch(router, agent)
+    await router.database.run(stopped)
 
 
 @topic.at_start
@@ -206,6 +223,7 @@ def launched(router: Router, tx: Transaction, event: terminal.Launched) -> None:
         Agent, agent.id, conversation=event.conversation, resumed=event.resumed, restart_after=None, restart_at=None
     )
     team.announce(router, tx, agent.id)
+    following.launched(tx, agent)
     feed.record(router, tx, "agent.started", agent, agent.runtime)
     set_status(router, tx, agent, Status(state="starting", condition="agent_working"))
     router.outbox.add(tx, TokenGranted(digest=event.token_digest, agent_id=agent.id, launch_id=event.launch_id))
@@ -219,6 +237,7 @@ def observed(router: Router, tx: Transaction, event: terminal.Observed) -> None:
     if agent and agent.launch_id == event.launch_id:
         set_status(router, tx, agent, event.status, event.at)
         troubles.follow(router, tx, agent, event.status, event.at)
+        following.observed(tx, agent, event.status)
         if not agent.was_running and event.status.state != "starting":
             tx.update(Agent, agent.id, was_running=True)
         if agent.restart_after is not None:
@@ -245,11 +264,13 @@ def ended(router: Router, tx: Transaction, event: terminal.Ended) -> None:
     team.announce(router, tx, agent.id)
     meant = event.asked or event.quit
     feed.record(router, tx, "agent.stopped" if meant else "agent.died", agent, event.detail, at=event.at)
-    set_status(router, tx, agent, offline(event.detail), event.at)
+    asleep = event.asked and seams.sleeps(tx, agent)
+    set_status(router, tx, agent, offline(following.ASLEEP if asleep else event.detail), event.at)
     troubles.follow(router, tx, agent, offline(event.detail), event.at)
     steering.cancel_all(router, tx, agent)
     router.outbox.add(tx, AskSettled(ask_id=None, agent_id=agent.id, outcome="agent_ended", at=event.at))
     router.outbox.add(tx, TokensRevoked(agent_id=agent.id, launch_id=event.launch_id))
+    following.ended(router, tx, agent, event)
     if agent.restart_after is not None:
         tx.update(Agent, agent.id, restart_at=time.time() + agent.restart_after)
         tx.after_commit(router.restart_changes.announce)

@@ -13,6 +13,7 @@ from services.router.messages import shown_outcome, waiting_for
 from services.router.queue import BY_ID, OWNER, TOO_DEEP, TOO_DEEP_DETAIL, Draft, enqueue
 from services.router.tables import WAITING, Agent, Message
 from services.router.tags import tagged
+from services.router.threads import giving, mentions
 from shared.contracts.base import Call, Page
 from shared.contracts.messages import BROADCAST, MAX_STEER_CHARACTERS, SEND, Broadcast, Receipt, Send, Sending
 from shared.database import Transaction
@@ -28,10 +29,15 @@ _TWINS = select(Message).where(Message.digest == bindparam("digest"), WAITING)
 @topic.handles(SEND)
 async def send(router: Router, request: Send, call: Call) -> Receipt:
     draft = _draft(request, call)
+    if giving.is_command(draft):
+        return await giving.by_message(router, request.to, draft, call)
 
     def accept(tx: Transaction) -> tuple[Agent, Message | None]:
         agent = named_agent(tx, request.to, call)
-        return agent, store(router, tx, agent, draft, call)
+        named = mentions.prepare(tx, agent, draft)
+        if not (earlier := store(router, tx, agent, draft, call)):
+            mentions.follow_up(router, tx, agent, draft, named)
+        return agent, earlier
 
     # Nothing is awaited before this line, so messages are stored in the stream's order.
     return await _receipt(router, draft, *await router.database.run(accept))

@@ -7,7 +7,9 @@ from sqlmodel import func, select
 from services.router import hops, queue, timeline
 from services.router.context import Router
 from services.router.tables import WAITING, Agent, Message, Turn
+from services.router.threads import reporting
 from shared.contracts.terminal import Note, Noted
+from shared.contracts.threads import without_references
 from shared.contracts.turns import FAILED, Edited, TurnBegan, TurnEnded
 from shared.database import Transaction
 from shared.topic import Topic
@@ -27,6 +29,7 @@ def noted(router: Router, tx: Transaction, event: Noted) -> None:
     prompts = [each.ref for each in event.notes if each.kind == "prompt"]
     begun = 0
     for note in event.notes:
+        note.text = without_references(note.text) if note.kind == "prompt" and note.ref else note.text
         timeline.record(router, tx, agent.id, note)
         if note.kind == "prompt":
             begun += 1
@@ -52,6 +55,7 @@ def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
         hops.start_again(tx, agent.id, prompt.at, by_person=True)
     message = _message(tx, agent, answering)
     by_person, via = _is_the_persons(answering, message), message.via if message else None
+    reporting.turn_began(tx, agent, by_person)
     router.outbox.add(
         tx, TurnBegan(agent_id=agent.id, message_id=prompt.ref, by_person=by_person, via=via, at=prompt.at)
     )
@@ -81,7 +85,8 @@ def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note, next_id:
         waiting=has_left + (agent.waiting if agent.waiting > 100 else tx.execute(queued).scalar_one()),
         at=ending.at,
     )
-    router.outbox.add(tx, event.model_copy(update={"text": event.text[:ALERT_CHARACTERS]}))
+    brief = event.model_copy(update={"text": event.text[:ALERT_CHARACTERS]})
+    router.outbox.add(tx, reporting.turn_ended(router, tx, agent, message, brief))
     if message and queue.is_from_telegram(message):
         router.outbox.add(tx, event, "sources")
 

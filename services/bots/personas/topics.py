@@ -1,9 +1,9 @@
 """What the personas package adds to the service."""
 
 from services.bots.context import Bots
-from services.bots.personas import tables  # noqa: F401
+from services.bots.personas import keeping
 from shared.team import Listener
 from shared.topic import Topic
 
-TOPICS: list[Topic[Bots]] = []
-TEAM_LISTENERS: list[Listener[Bots]] = []
+TOPICS: list[Topic[Bots]] = [keeping.topic]
+TEAM_LISTENERS: list[Listener[Bots]] = [keeping.follow_member]

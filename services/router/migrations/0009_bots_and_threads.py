@@ -24,8 +24,9 @@ def upgrade() -> None:
         sa.Column("agent_id", sa.String, primary_key=True),
         sa.Column("key", sa.String, nullable=False, index=True),
         *(sa.Column(name, sa.String, nullable=False) for name in ("kind", "title", "opening", "checkout")),
-        *(sa.Column(name, sa.String) for name in ("branch", "parent_id", "last_message_id")),
+        *(sa.Column(name, sa.String) for name in ("branch", "worktree", "parent_id", "last_message_id")),
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("merged", "pinned", "reports", "hushed")),
+        sa.Column("for_person", sa.Boolean, nullable=False),
         sa.Column("streak", sa.Integer, nullable=False),
         *(sa.Column(name, sa.Float, nullable=False) for name in ("turn_ended_at", "created_at")),
     )
@@ -56,3 +57,6 @@ def upgrade() -> None:
         sa.Column("at", sa.Float, nullable=False),
     )
     op.create_table("reader", sa.Column("key", sa.String, primary_key=True), sa.Column("at", sa.Float, nullable=False))
+    op.create_table(
+        "unsettled", sa.Column("agent_id", sa.String, primary_key=True), sa.Column("ending", sa.String, nullable=False)
+    )

@@ -10,6 +10,8 @@ from shared.waiting import Changes
 
 STIRRINGS = Changes()
 """Announced when a bot or a thread may need to be started, stopped or removed."""
+BRANCHINGS = Changes()
+"""Announced when a thread with a branch has had a turn."""
 
 _HANDOVERS = (
     select(Handover)
@@ -24,6 +26,10 @@ def is_bot(tx: Transaction, agent_id: str) -> bool:
 
 def is_thread(tx: Transaction, agent_id: str) -> bool:
     return tx.find(Thread, agent_id) is not None
+
+
+def is_archived(tx: Transaction, agent_id: str) -> bool:
+    return bool((sleeper := tx.find(Sleeper, agent_id)) and sleeper.archived)
 
 
 def sleeps(tx: Transaction, agent: Agent) -> bool:

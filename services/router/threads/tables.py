@@ -33,6 +33,8 @@ class Thread(RouterTable, table=True):
     opening: str  # The start of its first message.
     checkout: str  # Its project's folder. With a branch, it works in a worktree of that.
     branch: str | None
+    worktree: str | None  # Its `NewWorktree`, as JSON.
+    for_person: bool  # The person gave it work, or gave its launcher the turn that launched it.
     merged: bool
     parent_id: str | None
     pinned: bool
@@ -86,3 +88,10 @@ class Reader(RouterTable, table=True):
 
     key: str = Field(primary_key=True)  # The reader's id, then the other's.
     at: float
+
+
+class Unsettled(RouterTable, table=True):
+    """An agent whose turn ended while its threads worked."""
+
+    agent_id: str = Field(primary_key=True)
+    ending: str  # Its `TurnEnded`, as JSON.

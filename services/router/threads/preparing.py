@@ -1,0 +1,55 @@
+"""What a bot or a thread needs before its CLI starts, and what it is told."""
+
+from collections.abc import Sequence
+
+from services.router.context import Router
+from services.router.tables import Agent
+from services.router.threads import seams, worktrees
+from services.router.threads.tables import Sleeper, Thread
+from shared.contracts.bots import READ_PERSONAS, PersonaView, Whose
+from shared.contracts.terminal import Launch
+from shared.database import Transaction
+from shared.errors import TryLater
+
+BOT = """You are a bot: a lasting role that works for the owner across their projects. This folder is your own home, \
+not a project. Do no project's work here, and start no subagents of your own: use `project_list`, then \
+`thread_launch` or `delegate_task`, so that the owner can see the work. A thread's result comes to you as a message, \
+so end your turn instead of waiting. You are stopped when idle and resumed in this conversation, so leave nothing \
+running in the background.
+
+Your persona:
+"""
+THREAD = "You are a thread: one line of work in this project. Delegate with `thread_launch` or `delegate_task`."
+LAUNCHED = (
+    " {name} launched you, and is sent the start of each turn's last reply. So put the result first, and do not "
+    "write to {name} as well."
+)
+BRANCH = " You work in a git worktree of your own, on the branch `{branch}`. Commit your work there."
+
+
+async def personas(router: Router, agent_ids: Sequence[str]) -> dict[str, PersonaView]:
+    if not agent_ids:
+        return {}
+    await router.outbox.drained("bots")
+    return (await router.bus.call(READ_PERSONAS, Whose(agent_ids=list(agent_ids)))).by_agent
+
+
+async def prepared(router: Router, agent: Agent, launch: Launch) -> Launch:
+    def read(tx: Transaction) -> tuple[bool, Thread | None, Agent | None]:
+        thread = tx.find(Thread, agent.id)
+        launcher = tx.find(Agent, tx.get(Sleeper, agent.id).maker_id) if thread and thread.reports else None
+        return seams.is_bot(tx, agent.id), thread, launcher
+
+    is_bot, thread, launcher = await router.database.run(read)
+    if is_bot:
+        if not (found := (await personas(router, [agent.id])).get(agent.id)):
+            raise TryLater(f"The bots service has no persona for {agent.name} yet; try again.")
+        return launch.model_copy(update={"brief": f"{launch.brief}\n\n{BOT}{found.persona}", "subagents": False})
+    if not thread:
+        return launch
+    await router.outbox.drained("bots")  # Which then knows whose rules hold for it.
+    told = THREAD + (LAUNCHED.format(name=launcher.name) if launcher else "")
+    if thread.worktree:
+        await worktrees.make(router, agent, thread.worktree)
+        told += BRANCH.format(branch=thread.branch)
+    return launch.model_copy(update={"brief": f"{launch.brief}\n\n{told}"})
