@@ -131,7 +131,7 @@ def read(name: str, limit: int | None, as_json: bool) -> None:
 def send(name: str, text: tuple[str, ...], as_json: bool) -> None:
     """Send a thread a message."""
     sent = _post(_path(name, "/messages"), text=messages.given_text(text))
-    report(as_json, sent, messages._describe(sent))
+    report(as_json, sent, messages.describe(sent))
 
 
 @thread.command()

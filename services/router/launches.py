@@ -5,7 +5,7 @@ import time
 from sqlmodel import select
 
 from services.router import feed, options, queue, steering, team, troubles
-from services.router.agents import INBOX_ONLY, set_status
+from services.router.agents import INBOX_ONLY, forget, set_status
 from services.router.brief import brief_for
 from services.router.context import Router
 from services.router.directory import find_agent, named_agent, offline, options_of, status_of, view
@@ -21,7 +21,7 @@ from shared.contracts.asks import AskSettled
 from shared.contracts.base import Call
 from shared.contracts.tokens import TokenGranted, TokensRevoked
 from shared.database import Transaction
-from shared.errors import Conflict, Invalid
+from shared.errors import Conflict, Invalid, Problem
 from shared.ids import new_id
 from shared.topic import Topic
 
@@ -48,7 +48,12 @@ async def start_agent(router: Router, request: StartAgent, call: Call) -> Starte
 
     async with router.lifecycle[agent_id]:
         agent = await router.database.run(lambda tx: tx.get(Agent, agent_id))
-        wanted = await options.checked(router, agent, request, host_id, request.runtime)
+        try:
+            wanted = await options.checked(router, agent, request, host_id, request.runtime)
+        except Problem:
+            if new:
+                await router.database.run(lambda tx: forget(router, tx, agent))
+            raise
         await router.database.run(lambda tx: _prepare(router, tx, agent_id, project, request, wanted))
         await launch(router, agent_id, request.resume)
     return Started(**dict(await until_started(router, agent_id)), new=new, already_running=bool(agent.launch_id))

@@ -39,6 +39,12 @@ def test_a_first_bot_is_one_command_away(hub):
     assert "general-purpose" in hub.json("bot", "create", "--inbox-only")["persona"]
 
 
+def test_a_refused_option_records_nothing(hub):
+    for command in (["bot", "create", "odd"], ["agent", "start", "odd"]):
+        assert "no permission mode" in hub.refusal(*command, "--permission-mode", "odd")
+        assert hub.api.get("/api/agents/odd").status_code == 404
+
+
 def test_it_wakes_sleeps_and_resumes_and_alerts_nobody(hub, drowsy):
     bot = new_bot(hub, "miso", persona="You keep the calendar.")
     bot.hold()

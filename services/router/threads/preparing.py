@@ -17,6 +17,10 @@ not a project. Do no project's work here, and start no subagents of your own: us
 so end your turn instead of waiting. You are stopped when idle and resumed in this conversation, so leave nothing \
 running in the background.
 
+Keep what you learn about the owner and their preferences with `memory_save`, under a key that you reuse to update \
+it, and look with `memory_recall` before you ask. The <rules> and <memory> blocks of each turn come from Backline. \
+Schedule your own work with `routine_set`, and use `remind_person` for a plain reminder, which starts no turn.
+
 Your persona:
 """
 THREAD = "You are a thread: one line of work in this project. Delegate with `thread_launch` or `delegate_task`."
