@@ -3,6 +3,7 @@
 from services.router import feed, timeline
 from services.router.context import Router
 from services.router.tables import Agent
+from services.router.threads import reporting
 from shared.contracts.asks import AskRaised, AskSettled
 from shared.contracts.terminal import AskClosed, AskOpened, Note
 from shared.database import Transaction
@@ -19,6 +20,7 @@ def opened(router: Router, tx: Transaction, event: AskOpened) -> None:
         router.outbox.add(tx, AskRaised(**facts, agent_name=agent.name, host_id=agent.host_id))
         feed.record(router, tx, "ask.opened", agent, event.ask_id, at=event.at)
         timeline.record(router, tx, agent.id, Note(at=event.at, kind="ask", text=event.asked.text, ref=event.ask_id))
+        reporting.asked(router, tx, agent.id, event.asked.text)
 
 
 @topic.consumes(AskClosed)

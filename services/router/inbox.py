@@ -13,6 +13,7 @@ from services.router.tables import Agent, Body, Message
 from shared.contracts.base import Call, Page
 from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
 from shared.contracts.terminal import Note
+from shared.contracts.threads import without_references
 from shared.database import Transaction
 from shared.errors import NotFound
 from shared.topic import Topic
@@ -62,7 +63,9 @@ async def acknowledge(router: Router, request: Acknowledge, call: Call) -> Page[
         for message in unread:
             queue.finish(router, tx, message, "delivered", f"Acknowledged in the inbox by {by}.")
             text = f"{queue.envelope(tx, message)} {tx.get(Body, message.id).text}"
-            timeline.record(router, tx, agent.id, Note(at=time.time(), kind="inbox", text=text, ref=message.id))
+            timeline.record(
+                router, tx, agent.id, Note(at=time.time(), kind="inbox", text=without_references(text), ref=message.id)
+            )
         if unread:
             hops.begin_turn(tx, agent.id, min(message.hop for message in unread), time.time())
         return [addressed(tx, agent, message_id) for message_id in ids]
