@@ -117,6 +117,19 @@ def test_an_ask_a_settle_a_limit_and_a_death_each_alert_once(team, receiver):
     assert "make" not in asked["text"] and call_as(app, "GET", "/api/alerts/history").status_code == 403
 
 
+def test_messages_in_a_row_settle_once_and_a_stop_is_quiet(team, receiver):
+    app = new_agent(team)
+    app.hold()
+    team.run("agent", "interrupt", app.name)
+    app.until(state="idle")
+    app.hold()
+    for word in ("one", "two", "three"):
+        app.tell(f"%%say {word}")
+    app.release()
+    eventually(lambda: "three" in receiver.texts())
+    assert receiver.texts() == ["three"]
+
+
 def test_agents_that_work_together_alert_nobody(team, receiver):
     app, web = new_agent(team), new_agent(team)
     for number in range(5):
