@@ -24,7 +24,7 @@ _CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _WILDCARD = re.compile(r"[*?]|\[[^\[\]]+\]")
 
 
-def _runs(process: contract.Process) -> bool | None:
+def runs(process: contract.Process) -> bool | None:
     if process.boot != processes.boot():
         return False
     if process.namespace != processes.namespace():
@@ -37,7 +37,7 @@ def _runs(process: contract.Process) -> bool | None:
 
 @topic.handles(contract.SEE_PROCESS)
 async def see_process(terminal: Terminal, request: contract.Process, call: Call) -> contract.Seen:
-    return contract.Seen(running=_runs(request))
+    return contract.Seen(running=runs(request))
 
 
 @topic.handles(contract.AWAIT_EXIT)
@@ -45,9 +45,9 @@ async def await_exit(terminal: Terminal, request: contract.Process, call: Call) 
     """The ledger keeps asking, so this host has nothing to remember across a restart."""
     exited = asyncio.Event()
     with calling_at_exit(request.pid, exited.set):
-        if _runs(request) is not False:  # After the watch began, in case the pid had passed to another.
+        if runs(request) is not False:  # After the watch began, in case the pid had passed to another.
             await wait_for(exited, contract.EXIT_WAIT_SECONDS)
-    return contract.Seen(running=_runs(request))
+    return contract.Seen(running=runs(request))
 
 
 @topic.handles(contract.DESCRIBE_LAUNCH)

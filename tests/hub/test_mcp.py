@@ -8,12 +8,12 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from shared.contracts.tools import DEFAULT_SETS, SETS, TOOLS
+from shared.contracts.tools import DEFAULT_SETS, NEEDS, SETS, SETS_OF_A_SWARM_MEMBER, TOOLS
 from tests.support.hub import BACKLINE
 
 
 def default_tools(*but):
-    return [tool for name in SETS if name in DEFAULT_SETS and name not in but for tool in SETS[name]]
+    return [tool for name in SETS if name in {*DEFAULT_SETS} - {*NEEDS, *but} for tool in SETS[name]]
 
 
 def over_http(hub, token, url=None):
@@ -70,12 +70,14 @@ def test_each_agent_is_shown_its_own_sets_and_the_default_is_small(hub):
     app, web = hub.agent().token(), hub.agent("web").token()
     default = listed(hub, app)
     assert [tool.name for tool in default] == default_tools()
-    # Tokenizers make a token of three to four characters of such text.
-    assert len(json.dumps([tool.model_dump(exclude_none=True) for tool in default])) / 3 < 3000
 
     hub.run("tools", "use", ",".join(SETS).upper(), "--agent", "web")
     hub.run("tools", "use", "none")
     assert listed(hub, app) == [] and [tool.name for tool in listed(hub, web)] == [*TOOLS]
+    # With GitHub and Telegram on, and in a swarm.
+    most = {tool for name in (*DEFAULT_SETS, *SETS_OF_A_SWARM_MEMBER) for tool in SETS[name]}
+    shown = "".join(tool.model_dump_json(exclude_none=True) for tool in listed(hub, web) if tool.name in most)
+    assert len(shown) / 3 < 3000  # Tokenizers make a token of three to four characters of such text.
     assert "choose from messages" in hub.refusal("tools", "use", "mesages")
     assert "Only the owner" in hub.refusal("tools", "use", "team", environment={"BACKLINE_TOKEN": app})
     hub.run("tools", "reset")

@@ -112,7 +112,7 @@ class Checklist:
     def _note(self, line: str, indent: int, otherwise: str) -> None:
         if not (entry := next((each for each in reversed(self._open) if each.indent < indent), None)):
             raise Invalid(otherwise)
-        if entry.notes_length + len(note := line.strip()) + 1 > MAX_NOTES:
+        if entry.notes_length + len(note := line.strip().replace("\xa0", " ")) + 1 > MAX_NOTES:
             raise Invalid(f"An item's notes hold {MAX_NOTES:,} characters.")
         entry.notes.append(note)
         entry.notes_length += len(note) + 1

@@ -14,8 +14,8 @@ _TIME = r"(?:(?:t|,? (?:at )?)\d{1,2}(?::\d\d){1,2}(?:\.\d+)?(?: ?[ap]m| ?utc|z|
 _DAY_AND_MONTH = rf"(?:{_DAY}(?: of |[ /-])?{_MONTH}|{_MONTH}[ /-]?{_DAY})"
 _WHOLE = rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]{_YEAR}|{_DAY_AND_MONTH},?[ /-]{_YEAR}"
 # These could be a version or a sum, so in a title they count only after a word such as "due".
-_PARTIAL = rf"{_DAY_AND_MONTH}(?:-\d\d)?|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?/\d\d?|{_YEAR}\d{{4}}"
-_DUE = r"(?:@?\b(?:due(?: date| on| by)?|deadline|by|until|before)\b|📅|🗓\ufe0f?|📆|⏰|@)[:=( ]*[*_`]* ?"
+_PARTIAL = rf"{_DAY_AND_MONTH}(?:-\d\d)?|\d\d?[-/.]\d\d?[-/.]\d\d|(?<!by )\d\d?/\d\d?|{_YEAR}\d{{4}}"
+_DUE = r"(?:@?\b(?:due(?: date| on| by)?|deadline|by|until|before)\b|📅|🗓\ufe0f?|📆|⏰|@)[:=( *_`]{0,8}"
 _DATE = re.compile(rf"{_WEEKDAY}(?P<date>{_WHOLE}|{_PARTIAL}){_TIME}", re.IGNORECASE)
 _AT_THE_END = re.compile(
     rf"(?P<opening>[(\[{{*_`]{{0,3}}(?P<due>{_DUE})?)(?<![^\W_])(?<![/.#=])(?<!\w-){_DATE.pattern}"
