@@ -128,6 +128,9 @@ def explain(error: ValidationError, model: type[Model]) -> Problem:
         "extra_forbidden": f"no such field; there are {', '.join(model.model_fields) or 'none'}",
         "float_parsing": "give a plain number with no unit, in seconds unless the name says otherwise",
     }
+    for fault in faults:
+        if fault.get("ctx", {}).get("pattern") == WITHOUT_NUL:
+            fault["msg"] = "it holds a NUL character, which cannot be stored; remove that"
     sentences = [
         f"`{'.'.join(map(str, fault['loc']))[:60] or 'request'}`: {plainer.get(fault['type'], fault['msg'])}"
         for fault in faults

@@ -1,12 +1,18 @@
 """The ledger with a process per service, and a visitor on a joined host."""
 
+import json
 import signal
+import subprocess
+from pathlib import Path
 
 import httpx
 
 from shared.credentials import Credential
+from tests.support.hub import Agent
 from tests.support.ledger import Caller, Stdio
 from tests.support.waiting import eventually
+
+HOOK = Path(__file__).parents[2] / "services/terminal/hook.pl"
 
 
 def test_visitors_on_two_hosts_and_a_host_that_is_away(hub_apart):
@@ -46,3 +52,26 @@ def test_visitors_on_two_hosts_and_a_host_that_is_away(hub_apart):
             hub.processes["laptop"].send_signal(signal.SIGCONT)
         eventually(lambda: owner("GET", f"/sessions/{session}")["status"] == "reaped", within=60)
         assert beside("set_status", id=task, status="active")["orphaned"] is False
+
+
+def test_a_compaction_is_answered_by_the_hook_or_else_by_a_message(hub_apart):
+    hub, owner = hub_apart, Caller(hub_apart)
+    hub.join("laptop")
+    agent = Agent(hub, hub.call("POST", "/api/agents", dir=str(hub.folder("app")), host="laptop"))
+    as_agent, task = Caller(hub, agent.token()), owner.task(owner.plan(), "Keep going")
+    as_agent.set(task, "active")
+    as_agent.claim("kept.py")
+
+    def compact():
+        payload = json.dumps({"hook_event_name": "SessionStart", "source": "compact"})
+        variables = agent.events("start")[-1]["environment"]
+        return subprocess.run(["perl", HOOK], input=payload, env=variables, capture_output=True, text=True).stdout
+
+    said = json.loads(eventually(compact))["hookSpecificOutput"]["additionalContext"]
+    assert f'You hold task 1 "Keep going" (id {task})' in said and f"{agent.folder}/kept.py" in said
+
+    as_agent("PATCH", f"/tasks/{task}", notes="Half done")
+    hub.kill("ledger")
+    compact()
+    hub.start_part("ledger")
+    eventually(lambda: any("Half done" in text for text in agent.submitted()), within=60)

@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from shared.contracts.tools import DEFAULT_SETS, NEEDS, SETS, SETS_OF_A_SWARM_MEMBER, TOOLS
+from shared.contracts.tools import DEFAULT_SETS, NEEDS, SETS, SETS_OF_A_SWARM_MEMBER, TOOLS, input_schema
 from tests.support.hub import BACKLINE
 
 
@@ -66,22 +66,26 @@ def test_tools_reach_an_agent_on_a_joined_host(hub_apart):
     assert [agent["name"] for agent in found.structured_content["items"]] == ["app"]
 
 
-def test_each_agent_is_shown_its_own_sets_and_the_default_is_small(hub):
+def test_each_agent_is_shown_its_own_sets(hub):
     app, web = hub.agent().token(), hub.agent("web").token()
     default = listed(hub, app)
     assert [tool.name for tool in default] == default_tools()
 
     hub.run("tools", "use", ",".join(SETS).upper(), "--agent", "web")
     hub.run("tools", "use", "none")
-    assert listed(hub, app) == [] and [tool.name for tool in listed(hub, web)] == [*TOOLS]
-    # With GitHub and Telegram on, and in a swarm.
-    most = {tool for name in (*DEFAULT_SETS, *SETS_OF_A_SWARM_MEMBER) for tool in SETS[name]}
-    shown = "".join(tool.model_dump_json(exclude_none=True) for tool in listed(hub, web) if tool.name in most)
-    assert len(shown) / 3 < 3000  # Tokenizers make a token of three to four characters of such text.
+    assert listed(hub, app) == []
+    assert {tool.name for tool in listed(hub, web)} == {tool for name in SETS.keys() - NEEDS for tool in SETS[name]}
     assert "choose from messages" in hub.refusal("tools", "use", "mesages")
     assert "Only the owner" in hub.refusal("tools", "use", "team", environment={"BACKLINE_TOKEN": app})
     hub.run("tools", "reset")
     assert listed(hub, app) == default
+
+
+def test_the_default_is_small_even_with_github_and_telegram_and_in_a_swarm():
+    names = {tool for name in (*DEFAULT_SETS, *SETS_OF_A_SWARM_MEMBER) for tool in SETS.get(name, ())}
+    tools = [{"name": name, "description": TOOLS[name].summary, "inputSchema": input_schema(name)} for name in names]
+    # Tokenizers make a token of three to four characters of such text.
+    assert len(json.dumps(tools, separators=(",", ":"))) / 3 < 3000
 
 
 def test_stdio_never_acts_as_the_owner_and_outlasts_the_hub(hub):

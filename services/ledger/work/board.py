@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, product
 
 from sqlmodel import col, func, select
 
@@ -51,14 +52,16 @@ def board(actor: Actor, request: Nothing) -> Board:
 
 
 def _meetings(standing: Sequence[Claim]) -> Iterator[tuple[Claim, Claim, str]]:
-    by_base = defaultdict[tuple[str, str], list[Claim]](list)
+    at = defaultdict[tuple[str, str], list[Claim]](list)
     for claim in standing:
-        by_base[claim.host_id, claim.base].append(claim)
-    for claim in standing:
-        for base in paths.with_parents(claim.base):
-            for other in by_base.get((claim.host_id, base), ()):
-                if other.session_id != claim.session_id and (where := paths.meeting(claim, other)):
-                    yield claim, other, where
+        at[claim.host_id, claim.base].append(claim)
+    has_globs = {place for place, there in at.items() if any(map(paths.is_glob, there))}
+    for (host_id, base), here in at.items():
+        above = [(host_id, each) for each in paths.with_parents(base)[1:]] if has_globs else []
+        near = [claim for place in has_globs.intersection(above) for claim in at[place]]
+        for one, other in chain(combinations(here, 2), product(here, near)):
+            if one.session_id != other.session_id and (where := paths.meeting(one, other)):
+                yield one, other, where
 
 
 @topic.examines

@@ -9,8 +9,9 @@ from datetime import date
 
 from services.ledger.work import dates
 from shared.contracts.task_board import MAX_LABEL, MAX_NOTES, MAX_TITLE, DateOrder, Skipped
-from shared.errors import Invalid
+from shared.errors import Invalid, TooLarge
 
+MAX_LINES = 50_000
 _STATUSES = {
     "": "todo",
     "x": "done",
@@ -24,7 +25,7 @@ _STATUSES = {
 _ITEM = re.compile(r"(?:(?:[-*+•–—]|\d{1,9}[.)]) ?)?\[ ?(?P<mark>[^\] ]?) ?\](?![(\[]\S*[)\]])(?P<title>.*)")
 _HEADING = re.compile(r"(?P<level>#{1,6})(?!#)(?: |$|(?<=##)|(?=[A-Z]))(?P<text>.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
-_FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")
+_FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 
 
 @dataclass
@@ -54,7 +55,9 @@ class Checklist:
         self._open: list[Entry] = []
         self._places = Counter[str]()
         self._block_ends: str | None = None
-        self._lines = re.split(r"\r*\n|\r", markdown.replace("\ufeff", "").replace("\u200b", ""))
+        self._lines = re.split(r"\r{0,2}\n|\r", markdown.replace("\ufeff", "").replace("\u200b", ""))
+        if len(self._lines) > MAX_LINES:
+            raise TooLarge(f"That list has more than {MAX_LINES:,} lines; import it in parts.")
         self._underline = 0
         for number, line in enumerate(self._lines, 1):
             try:

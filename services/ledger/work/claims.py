@@ -74,9 +74,9 @@ class Claiming:
     def add(self, host_id: str, place: paths.Spot, task_id: str | None, automatic: bool) -> Claim:
         actor, session_id = self.actor, self.actor.session.id
         found = _overlapping(actor, host_id, place)
-        own = [claim for claim, _ in found if claim.session_id == session_id]
+        own = {claim.path: claim for claim, _ in found if claim.session_id == session_id}
         lapse = actor.now + actor.ledger.settings.ledger_auto_claim_hours * 3600
-        if same := next((claim for claim in own if claim.path == place.path), None):
+        if same := own.get(place.path):
             task_id, automatic = task_id or same.task_id, automatic and same.automatic
         terms = {"task_id": task_id, "automatic": automatic, "lapses_at": lapse if automatic and not task_id else None}
         if same:
@@ -88,7 +88,9 @@ class Claiming:
             self._added += 1
         others = [(claim, where) for claim, where in found if claim.session_id != session_id]
         # Both were told of a meeting when the later of its two claims was made.
-        told = {(other.session_id, paths.meeting(other, claim)) for other, _ in others for claim in own}
+        globs = [*filter(paths.is_glob, own.values())]
+        pairs = ((other, claim) for other, where in others for claim in (own.get(where), *globs) if claim)
+        told = {(other.session_id, paths.meeting(other, claim)) for other, claim in pairs}
         for other, where in others:
             self.collisions[other.session_id, where] = other
             if (other.session_id, where) not in told:

@@ -22,7 +22,10 @@ def is_glob(spot: Spot) -> bool:
 
 
 def with_parents(path: str) -> list[str]:
-    return [path, *(path[:at] or "/" for at, char in enumerate(path) if char == "/")]
+    found = [path]
+    while found[-1] not in ("/", ""):
+        found.append(found[-1].rpartition("/")[0] or "/")
+    return found
 
 
 def meeting(one: Spot, other: Spot) -> str | None:
