@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import bindparam
 from sqlmodel import col, or_, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from services.ledger.context import Ledger
 from services.ledger.work import paths, plans, rows, task_views
@@ -35,6 +36,8 @@ _LIVE = _STANDING.where(select(Session.status).where(Session.id == Claim.session
 _ON_HOST = _LIVE.where(Claim.host_id == bindparam("host_id"))
 _AT_OR_ABOVE = _ON_HOST.where(col(Claim.base).in_(bindparam("bases", expanding=True)))
 _BELOW = _ON_HOST.where(col(Claim.base) > bindparam("first"), col(Claim.base) < bindparam("last"))
+OF_A_TASK = _STANDING.where(Claim.task_id == bindparam("id"), Claim.session_id != bindparam("heir"))
+OF_A_SESSION = _STANDING.where(Claim.session_id == bindparam("id"), Claim.session_id != bindparam("heir"))
 _RELEASE_FOR_TASK = sa.update(Claim).where(col(Claim.task_id) == bindparam("task"), UNRELEASED)
 _HELD = select(Task).where(Task.session_id == bindparam("session_id"), Task.status == "active")
 
@@ -123,9 +126,9 @@ def _task_in_hand(actor: Actor) -> str | None:
     return task.id if task else None
 
 
-def inherit(actor: Actor, which: Any) -> None:
+def inherit(actor: Actor, which: SelectOfScalar[Claim], its_id: str) -> None:
     """Make these claims the actor's, as when it takes their task over."""
-    if claims := actor.tx.all(_STANDING.where(which, Claim.session_id != actor.session.id), now=actor.now):
+    if claims := actor.tx.all(which, id=its_id, heir=actor.session.id, now=actor.now):
         for claim in claims:
             actor.tx.update(Claim, claim.id, released_at=actor.now)
         claiming = Claiming(actor)

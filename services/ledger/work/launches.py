@@ -98,4 +98,4 @@ def _take_back(actor: Actor) -> None:
     if last and last.status == "reaped":
         for task in actor.tx.all(select(Task).where(Task.session_id == last.id, Task.status == "active")):
             actor.tx.update(Task, task.id, session_id=actor.session.id)
-        claims.inherit(actor, col(Claim.session_id) == last.id)
+        claims.inherit(actor, claims.OF_A_SESSION, last.id)

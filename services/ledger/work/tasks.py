@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import col, or_, select
 
 from services.ledger.context import Ledger
 from services.ledger.work import claims, dependencies, issues, plans, rows
 from services.ledger.work.actors import Actor, answers
-from services.ledger.work.tables import Claim, Plan, Session, Task
+from services.ledger.work.tables import Plan, Session, Task
 from services.ledger.work.task_views import ORPHANED, READY, detail, named
 from services.ledger.work.wording import since, some, task_words
 from shared.contracts import plans as contract
@@ -18,6 +19,7 @@ from shared.topic import Topic
 topic = Topic[Ledger]()
 
 MAX_DEPTH, MAX_NOTES = 50, 20_000
+_FREE = READY.where(or_(col(Task.owner).is_(None), Task.owner == bindparam("taker"))).order_by(col(Task.seq)).limit(1)
 
 
 def _owner_and_issue(actor: Actor, request: contract.CreateTask | contract.UpdateTask) -> dict[str, Any]:
@@ -96,7 +98,7 @@ def set_status(actor: Actor, request: contract.SetStatus) -> TaskDetail:
     started = {"status": "active"} if status in ("active", "completed") else {}
     tx.update(Plan, task.plan_id, touched_at=actor.now, **started)
     if status == "active":
-        claims.inherit(actor, col(Claim.task_id) == task.id)
+        claims.inherit(actor, claims.OF_A_TASK, task.id)
     else:
         claims.release_for_task(actor, task.id)
     if request.reason:
@@ -132,8 +134,7 @@ def _refuse_if_held(actor: Actor, task: Task, status: str) -> None:
 @answers(topic, contract.TAKE_TASK)
 def take_task(actor: Actor, request: contract.InPlan) -> TaskDetail:
     within = [col(Task.plan_id) == plans.named(actor.tx, request.plan_id).id] if request.plan_id else []
-    free = READY.where(*within, or_(col(Task.owner).is_(None), Task.owner == actor.holder))
-    if task := actor.tx.first(free.order_by(col(Task.seq)).limit(1)):
+    if task := actor.tx.first(_FREE.where(*within) if within else _FREE, taker=actor.holder):
         return set_status(actor, contract.SetStatus(id=task.id, status="active"))
     if orphans := actor.tx.all(select(Task).where(*within, ORPHANED).limit(5)):
         listed = some([*map(task_words, orphans)])
