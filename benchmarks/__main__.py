@@ -13,17 +13,34 @@ from pathlib import Path
 
 from benchmarks import peer, table
 from benchmarks.backline_hub import Backline
+from benchmarks.github import burst, quiet, webhook
 from benchmarks.measurements import accepts, commands, dead, drain, fanout, hook, idle, post, start, turn
 from benchmarks.real_claude import bare_paste, claude
 from benchmarks.standin import NotSubmitted
 
 MEASUREMENTS = {
     measure.__name__: measure
-    for measure in (post, claude, turn, drain, accepts, fanout, commands, hook, dead, idle, start)
+    for measure in (
+        post,
+        claude,
+        turn,
+        drain,
+        accepts,
+        fanout,
+        webhook,
+        burst,
+        quiet,
+        commands,
+        hook,
+        dead,
+        idle,
+        start,
+    )
 }
 # With its defaults the peer takes up to a minute for each queued message, so it is cut off, and then tuned.
 TUNED = (turn, drain)
 CUT_OFF_SECONDS = 5
+OURS_ALONE = (burst, quiet)  # Their targets are set by GitHub.
 
 
 def run(measure, subject, **options):
@@ -48,7 +65,7 @@ def columns(measure, skip_peer):
     yield "backline", run(measure, Backline)
     if measure is claude:
         yield "bare", run(bare_paste, Backline)
-    if skip_peer:
+    if skip_peer or measure in OURS_ALONE:
         return
     if measure in TUNED:
         figures = run(measure, peer.Peer, within=CUT_OFF_SECONDS)

@@ -52,6 +52,12 @@ class Peer(Subject):
                 env=self.environment, cwd=self.root, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
             )  # fmt: skip
 
+    def expect_webhooks(self):
+        """Its GitHub address cannot be set, so anything bound there is sent to its own port, which refuses it."""
+        super().expect_webhooks()
+        self.environment["HTTPS_PROXY"] = f"http://127.0.0.1:{self.port}"
+        self.run("config", "set", "github.backfill_on_start", "false")
+
     def read_token(self):
         return re.search(r"^BACKBONE_API_KEY=(\S+)", (self.root / "home" / ".env").read_text(), re.MULTILINE)[1]
 

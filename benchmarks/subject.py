@@ -11,6 +11,7 @@ from http.client import HTTPConnection
 import psutil
 
 from benchmarks.standin import Standin
+from tests.support.standin_github import SECRET
 from tests.support.waiting import eventually
 
 
@@ -61,6 +62,10 @@ class Subject(ABC):
     @abstractmethod
     def alerts(self):
         """The text of each alert raised so far; a later call may leave out those already returned."""
+
+    def expect_webhooks(self):
+        """Before the start. With no token, neither hub calls GitHub."""
+        self.environment["GITHUB_WEBHOOK_SECRET"] = SECRET
 
     def start(self):
         """Return the seconds until /health answers 200."""

@@ -35,7 +35,7 @@ class Row:
 
     def target(self):
         if self.under:
-            return f"under {self.under} s"
+            return "none" if self.show is rate else f"under {self.under} s"
         return f"{self.faster}× faster" if self.faster else f"at most {self.within}× as much"
 
     def is_met(self, ours, ratio):
@@ -53,6 +53,10 @@ ROWS = {
     "accepts_1": Row("Durable accepts a second, 1 client", rate, faster=5),
     "accepts_16": Row("Durable accepts a second, 16 clients", rate, faster=15),
     "fanout": Row("One message each to 20 agents", faster=5),
+    "webhook": Row("GitHub webhook → submitted, median", faster=8),
+    "burst_slowest": Row("The slowest answer in a burst of 1,000 webhooks", under=10),
+    "burst_whole": Row("The whole burst", under=10),
+    "quiet": Row("Quota used by five polls of 100 quiet repositories", rate, under=1),
     "tell": Row("`tell` as a whole command", faster=5),
     "status": Row("`status` as a whole command", faster=5),
     "help": Row("`--help` as a whole command", faster=5),

@@ -48,7 +48,8 @@ Reference = Annotated[str, _text(300, 1), BeforeValidator(lambda value: str(valu
 
 
 class Writes(Request):
-    key: Annotated[str | None, _text(200, 1), Field(description="A repeat with this key writes nothing twice.")] = None
+    key: Annotated[str | None, _text(200, 1)] = None
+    """A repeat with this key writes nothing twice."""
 
 
 class CreateIssue(Writes):
