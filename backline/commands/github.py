@@ -1,5 +1,6 @@
 """issue, events and github."""
 
+import re
 import sys
 from urllib.parse import urlsplit
 
@@ -18,6 +19,8 @@ issue = click.Group("issue", help="Hand work to agents through GitHub's issues."
 github = click.Group("github", help="Connect the hub to GitHub.")
 key_option = click.option("--key", help="A repeat with this key writes nothing twice.")
 
+# A comment may well start with a dash.
+FREE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 RETRY_SECONDS = 15  # Long enough for the hub to restart.
 
 
@@ -26,6 +29,12 @@ def _text(given: str) -> str:
         return sys.stdin.buffer.read(MAX_TEXT_BYTES).decode("utf-8-sig") if given == "-" else given
     except UnicodeDecodeError:
         raise Invalid("The text is not UTF-8; convert it first.") from None
+
+
+def _joined(words: tuple[str, ...]) -> str:
+    if option := next((word for word in words if re.fullmatch(r"--?[a-z][\w=-]*", word)), None):
+        raise Invalid(f"There is no option {option}; if it is part of the text, put the whole text in quotes.")
+    return _text(" ".join(words))
 
 
 def _split(values: tuple[str, ...]) -> list[str]:
@@ -62,7 +71,7 @@ def create(
     _write("/api/issues", as_json, "opened", key, repo=repo, blocking=blocking, **fields)
 
 
-@issue.command()
+@issue.command(context_settings=FREE_TEXT)
 @click.argument("reference", metavar="ISSUE")
 @click.argument("words", metavar="TEXT|-", nargs=-1, required=True)
 @key_option
@@ -72,10 +81,10 @@ def comment(reference: str, words: tuple[str, ...], key: str | None, as_json: bo
 
     ISSUE is 42, acme/app#42 or a URL.
     """
-    _write("/api/issues/comment", as_json, "commented", key, issue=reference, text=_text(" ".join(words)))
+    _write("/api/issues/comment", as_json, "commented", key, issue=reference, text=_joined(words))
 
 
-@issue.command()
+@issue.command(context_settings=FREE_TEXT)
 @click.argument("reference", metavar="[ISSUE]", required=False)
 @click.argument("words", metavar="[TEXT|-]", nargs=-1)
 @click.option("--to", "--for", "to", metavar="AGENT", help="Hand it to this agent, and leave it open.")
@@ -84,7 +93,7 @@ def comment(reference: str, words: tuple[str, ...], key: str | None, as_json: bo
 def done(reference: str | None, words: tuple[str, ...], to: str | None, key: str | None, as_json: bool) -> None:
     """Close an issue or hand it over, with a last comment. The next one follows."""
     did = f"handed to {to}" if to else "closed"
-    _write("/api/issues/done", as_json, did, key, issue=reference, text=_text(" ".join(words)), to=to)
+    _write("/api/issues/done", as_json, did, key, issue=reference, text=_joined(words), to=to)
 
 
 @issue.command("list")

@@ -160,7 +160,9 @@ def test_events_and_status_say_who_got_what_and_why(project):
 
     shown = project.hub.run("events", "--repo", project.repo.upper()).stdout
     assert f"to {app.name} (owner): {recipient['message']} delivered" in shown and "No agent is named nobody." in shown
-    (repository,) = project.hub.call("GET", "/api/repositories")["items"]
+    assert re.search(rf"^{project.repo} .*#2 opened by {OWNER}: ignored$", project.hub.run("status").stdout, re.M)
+    assert f"`for:{app.name}`" in project.hub.call("GET", f"/api/agents/{app.name}/brief")["text"]
+    (repository,) = project.hub.json("status")["repositories"]
     assert (repository["owners"], repository["last_event"]["subject"]) == ([app.name], f"{project.repo}#2")
 
 
@@ -277,6 +279,9 @@ def test_the_tools_do_the_same_and_mistakes_are_explained(project):
     assert project.repository().comments[0]["body"].startswith(f"[from:{app.name}]\n\nBegun.")
     assert "The nearest" in hub.refusal("issue", "create", "x", "--for", "ap")
     assert "No agent owns or watches acme/other" in hub.refusal("issue", "comment", "acme/other#1", "x")
+    assert "no option --body" in hub.refusal("issue", "comment", "1", "--body", "x")
+    hub.run("issue", "comment", "1", "- the first point")
+    assert project.repository().comments[1]["body"].startswith("- the first point\n")
     assert "is not an issue" in hub.refusal("issue", "done", "the login one")
     assert "GitHub has no" in hub.refusal("issue", "comment", "#9", "x")
 

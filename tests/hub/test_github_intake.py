@@ -1,9 +1,9 @@
 """How events get in: webhooks, polls, credentials, and crashes."""
 
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -145,18 +145,16 @@ def test_a_webhook_that_was_answered_outlives_the_gateway_and_a_missed_one_is_ba
     ]
 
 
-def killing_at(hub, github, steps, part):
-    """Kill it once GitHub has acted on each of these requests, and before it has replied. Then start it again."""
-    left, starts = list(steps), []
+def killing_at(hub, github, steps):
+    """Kill it once GitHub has acted on each of these requests, and before it has replied. Returns the steps left."""
+    left, lock = list(steps), threading.Lock()
 
     def before_reply(method, path):
-        if left and (method, path.removeprefix(f"/repos/{REPO}")) == left[0]:
-            del left[0]
-            for start in starts:
-                start.join()
-            hub.kill(part)
-            starts.append(threading.Thread(target=hub.launch))
-            starts[-1].start()
+        with lock:
+            if left and (method, path.removeprefix(f"/repos/{REPO}")) == left[0]:
+                hub.kill()
+                hub.launch()
+                del left[0]
 
     github.before_reply = before_reply
     return left
@@ -170,19 +168,22 @@ def test_a_crash_in_the_middle_of_a_write_or_a_poll_loses_and_repeats_nothing(hu
     project = Project(hub, github, REPO)
     app, lead = project.agent("app", owns=True), project.agent("lead")
     as_lead, token = project.speaking_as(lead), app.token()
-    left = killing_at(hub, github, STEPS[:3], "hub")
+    left = killing_at(hub, github, STEPS[:3])
     with ThreadPoolExecutor() as pool:
         pool.submit(as_lead, "create", "Work", "--for", "app")  # On a slow machine it gives up, and the hub goes on.
         assert heard(app, 1) == ["New issue for you 1"]
-    with pytest.raises(Exception, match=r"disconnected|reset"):  # It does not try again, as a tool does not.
+    hub.start()
+    with pytest.raises(httpx.TransportError):  # It does not try again, as a tool does not.
         hub.api.post("/api/issues/done", json={"text": "Done."}, headers={"Authorization": f"Bearer {token}"})
     eventually(lambda: not left, within=120)
     assert heard(lead, 2) == ["app commented on issue 1", "app closed issue 1"]
 
-    left = killing_at(hub.start(), github, STEPS[3:], "hub")
+    hub.start().set("github.poll_interval_seconds", 0.5)
+    left = killing_at(hub, github, STEPS[3:])
     project.comment(1, "Thanks.")
-    hub.api.put("/api/settings/github.poll_interval_seconds", content=json.dumps({"value": 0.5}))
-    assert heard(lead, 3)[2:] == [f"{OWNER} commented on issue 1"] and not left
+    eventually(lambda: not left, within=60)
+    hub.start()
+    assert heard(lead, 3)[2:] == [f"{OWNER} commented on issue 1"]
     project.until_polled(2)
     lead.deliver("the last")
     assert (len(lead.submitted()), len(project.repository().issues), len(project.repository().comments)) == (4, 1, 2)

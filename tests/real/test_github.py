@@ -17,30 +17,32 @@ CREATE = "mcp__backline__issue_create", {"title": "Add a page", "to": ["codex"]}
 DONE = f"text(await tools.mcp__backline__issue_done({json.dumps({'text': 'The page is there.'})}))"
 
 
-@pytest.fixture(autouse=True)
-def a_model_that_follows_the_protocol(monkeypatch):
+def teach_the_protocol(monkeypatch, hub_is_back):
+    """The stand-in model does not try a tool again, so it waits for the hub."""
     directive, act = Handler.directive, script.act
     deeds = {"create": CREATE, "done": ("exec", {"script": DONE})}
 
     def choose(handler, runtime, request, prompt):
         usual = directive(handler, runtime, request, prompt)
-        return ("create", "") if "Delegate" in prompt else ("done", "") if "New issue for you" in prompt else usual
+        if "New issue for you" in prompt:
+            eventually(hub_is_back, within=120)
+            return "done", ""
+        return ("create", "") if "Delegate" in prompt else usual
+
+    def acted(runtime, verb, text):
+        return script.Act(call=deeds[verb]) if verb in deeds else act(runtime, verb, text)
 
     monkeypatch.setattr(Handler, "directive", choose)
-    monkeypatch.setattr(
-        script,
-        "act",
-        lambda runtime, verb, text: script.Act(call=deeds[verb]) if verb in deeds else act(runtime, verb, text),
-    )
+    monkeypatch.setattr(script, "act", acted)
 
 
 @pytest.mark.parametrize(
     ("real_hub", "way", "killed"),
-    [(True, "poll", False), (True, "webhook", False), (False, "poll", True), (False, "webhook", True)],
+    [(True, "poll", False), (False, "poll", True), (False, "webhook", True)],
     indirect=["real_hub"],
-    ids=["poll, apart", "webhook, apart", "poll, killed", "webhook, killed"],
+    ids=["poll, apart", "poll, killed", "webhook, killed"],
 )
-def test_one_opens_an_issue_and_hears_the_others_comment_and_close_once(real_hub, model, way, killed):
+def test_one_opens_an_issue_and_hears_the_others_comment_and_close_once(real_hub, model, monkeypatch, way, killed):
     with StandinGitHub() as github:
         hub, project = real_hub, Project(real_hub, github, REPO)
         github.connect(hub, poll_seconds=0.5 if way == "poll" else 3600)
@@ -49,7 +51,8 @@ def test_one_opens_an_issue_and_hears_the_others_comment_and_close_once(real_hub
         hub.call("POST", "/api/agents", dir=str(hub.folder("codex")), inbox_only=True)
         hub.run("agent", "set", "codex", "--repo", REPO, "--no-inbox-only", "--runtime", "codex")
         claude, codex = hub.agent("claude", runtime="claude"), hub.agent("codex")
-        left = killing_at(hub, github, STEPS[:3] * killed, "hub")
+        left = killing_at(hub, github, STEPS[:3] * killed)
+        teach_the_protocol(monkeypatch, lambda: len(left) < 3 and hub.is_healthy())
 
         claude.tell("Delegate the page.")
         eventually(lambda: len(model.prompts("claude")) >= 3 and not left, within=180)

@@ -138,7 +138,8 @@ class Handler(BaseHTTPRequestHandler):
         self.login = self.server.logins.get(token)
         if as_app and self.server.app_key:
             with suppress(jwt.PyJWTError):
-                claims = jwt.decode(token, self.server.app_key.public_key(), ["RS256"], issuer=APP_ID)
+                key = jwt.Key.load(self.server.app_key.public_key(), "RS256")
+                claims = jwt.decode(token, key, ["RS256"], issuer=APP_ID)
                 if claims["iat"] < time.time() - 30 and claims["exp"] <= time.time() + 600:
                     return
         if as_app or not self.login:

@@ -65,7 +65,8 @@ class Client:
 
         claims = {"iat": int(time.time()) - 60, "exp": int(time.time()) + 480, "iss": self.credentials.app_id}
         try:
-            return jwt.encode(claims, self.credentials.app_key.replace("\\n", "\n"), "RS256")
+            pem = self.credentials.app_key.replace("\\n", "\n")  # As it is often written in a variable.
+            return jwt.encode(claims, jwt.Key.load(pem, "RS256"), "RS256")
         except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
             raise Conflict("GITHUB_APP_KEY is not an RSA private key; pipe the App's .pem file in again.") from None
 
