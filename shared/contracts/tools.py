@@ -56,14 +56,15 @@ NEEDS: dict[str, Feature] = {"issues": "github", "telegram": "telegram"}
 TOOLS = {name: operation for tools in SETS.values() for name, operation in tools.items()}
 
 # Of use to a validator, and only a cost to a model.
-_LEFT_OUT = ("title", "pattern", "minLength", "maxLength", "additionalProperties")
+_LIMITS = ("minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum", "exclusiveMinimum")
+_LEFT_OUT = ("title", "pattern", "additionalProperties", *_LIMITS)
 
 
 @cache
 def input_schema(tool: str) -> dict[str, Any]:
     whole = TOOLS[tool].request.model_json_schema()
     fields = {name: _plain(field) for name, field in whole["properties"].items()}
-    return {"type": "object", "properties": fields, "required": whole.get("required", [])}
+    return {"type": "object", "properties": fields} | ({"required": whole["required"]} if "required" in whole else {})
 
 
 def _plain(field: dict[str, Any]) -> dict[str, Any]:
