@@ -54,7 +54,8 @@ def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
     if answering == TYPED:
         hops.start_again(tx, agent.id, prompt.at, by_person=True)
     message = _message(tx, agent, answering)
-    by_person, via = _is_the_persons(answering, message), message.via if message else None
+    by_person = _is_the_persons(answering, message)
+    via = (message.via or reporting.routine_behind(tx, message)) if message else None
     reporting.turn_began(tx, agent, by_person)
     router.outbox.add(
         tx, TurnBegan(agent_id=agent.id, message_id=prompt.ref, by_person=by_person, via=via, at=prompt.at)

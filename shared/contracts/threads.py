@@ -1,6 +1,5 @@
 """Threads, the projects that they work in, and mentions."""
 
-import re
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -26,8 +25,6 @@ Provider = Annotated[
     Field(validation_alias=AliasChoices("provider", "runtime"), description="A runtime, such as claude or codex."),
 ]
 
-_HANDOVERS = re.compile(r"(?s)\A([^\n]*?)(?:<handover>\n.*?\n</handover>\n\n)++")
-
 
 def without_references(prompt: str) -> str:
     before, opening, rest = prompt.rpartition("\n\n<references>\n")
@@ -37,7 +34,10 @@ def without_references(prompt: str) -> str:
 
 def as_typed(prompt: str) -> str:
     """Without the blocks that the hub adds to a message. They quote agents, whoever sent the message."""
-    return _HANDOVERS.sub(r"\1", without_references(prompt))
+    prompt = without_references(prompt)
+    before, _, rest = prompt.partition("<handover>\n")
+    _, closing, after = rest.rpartition("\n</handover>\n\n")
+    return before + after if closing else prompt
 
 
 class ProjectView(Model):

@@ -24,7 +24,7 @@ def upgrade() -> None:
         sa.Column("agent_id", sa.String, primary_key=True),
         sa.Column("key", sa.String, nullable=False, index=True),
         *(sa.Column(name, sa.String, nullable=False) for name in ("kind", "title", "opening", "checkout")),
-        *(sa.Column(name, sa.String) for name in ("branch", "worktree", "parent_id", "last_message_id")),
+        *(sa.Column(name, sa.String) for name in ("branch", "worktree", "routine", "parent_id", "last_message_id")),
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("merged", "pinned", "reports", "hushed")),
         sa.Column("for_person", sa.Boolean, nullable=False),
         sa.Column("streak", sa.Integer, nullable=False),

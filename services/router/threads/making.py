@@ -13,7 +13,7 @@ from services.router.naming import RESERVED
 from services.router.rooms.directory import slug
 from services.router.sanitise import without_controls
 from services.router.tables import Agent, Turn
-from services.router.threads import finding, laws, worktrees
+from services.router.threads import finding, laws, reporting, worktrees
 from services.router.threads.tables import Sleeper, Thread
 from shared.contracts.agents import Options
 from shared.contracts.bots import AgentMade
@@ -112,12 +112,13 @@ class NewThread:
     worktree: NewWorktree | None = None
 
 
-def _works_for_the_person(tx: Transaction, agent: Agent) -> bool:
-    if thread := tx.find(Thread, agent.id):
-        return thread.for_person
-    turn = tx.find(Turn, agent.id)
+def _cause(tx: Transaction, launcher: Agent | None) -> dict[str, object]:
+    """Who is behind the turn that launches a thread."""
+    turn = tx.find(Turn, launcher.id) if launcher else None
     message = tx.first(queue.BY_ID, id=turn.answering) if turn else None
-    return not message or message.sender == queue.OWNER
+    thread = tx.find(Thread, launcher.id) if launcher else None
+    for_person = thread.for_person if thread else not message or message.sender == queue.OWNER
+    return {"for_person": for_person, "routine": reporting.routine_behind(tx, message)}
 
 
 def record_thread(router: Router, tx: Transaction, new: NewThread) -> Agent:
@@ -140,7 +141,7 @@ def record_thread(router: Router, tx: Transaction, new: NewThread) -> Agent:
         opening=title_from(new.opening or new.title),
         branch=new.worktree and new.worktree.branch,
         worktree=new.worktree and new.worktree.model_dump_json(),
-        for_person=not making.maker or _works_for_the_person(tx, making.maker),
+        **_cause(tx, making.maker),
         streak=0,
         turn_ended_at=now,
         created_at=now,

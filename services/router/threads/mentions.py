@@ -48,11 +48,12 @@ def resolve(tx: Transaction, words: Iterable[Word]) -> Named:
     return named
 
 
-def _references(tx: Transaction, named: Named, reader: Agent) -> str:
+def _references(tx: Transaction, named: Named, reader: Agent, *first: str) -> str:
     def quote(text: str | None) -> str:
         return json.dumps(text or "none yet", ensure_ascii=False)
 
-    lines = [f"The bot {bot.name} has been sent this message too." for bot in named.bots if bot.id != reader.id]
+    lines = [*first]
+    lines += [f"The bot {bot.name} has been sent this message too." for bot in named.bots if bot.id != reader.id]
     for agent in named.threads:
         view = finding.thread_view(tx, agent.id)
         lines.append(
@@ -87,11 +88,11 @@ def follow_up(router: Router, tx: Transaction, agent: Agent, draft: queue.Draft,
     for bot in bots:
         handovers.let_read(tx, bot.id, agent.id)
         where = (
-            f"I mentioned you in my conversation with {agent.name} ({agent.id}). "
+            f"The owner mentioned you in their conversation with {agent.name} ({agent.id}). "
             "You can read it with thread_read, and answer there with thread_send."
         )
-        copy = queue.Draft(new_id(), queue.OWNER, f"{draft.id} @{bot.id}", f"{where}\n\n{draft.text}")
-        copy.references = _references(tx, named, bot)
+        copy = queue.Draft(new_id(), queue.OWNER, f"{draft.id} @{bot.id}", draft.text)
+        copy.references = _references(tx, named, bot, where)
         queue.enqueue(router, tx, bot, copy, queue.OWNER)
     for room in named.rooms:
         post(router, tx, room, Call(), draft.text, f"{draft.id} #{room.id}")

@@ -22,6 +22,13 @@ LAST = (
 )
 
 
+def routine_behind(tx: Transaction, message: Message | None) -> str | None:
+    """A report carries on the routine that launched its thread, so that its turn may send the digest."""
+    if message and message.key.startswith(KEY) and (thread := tx.find(Thread, message.sender)):
+        return thread.routine
+    return message.via if message and (message.via or "").startswith("routine") else None
+
+
 def turn_began(tx: Transaction, agent: Agent, by_person: bool) -> None:
     tx.delete(Unsettled, agent.id)
     if by_person:
@@ -74,6 +81,7 @@ def _thread_turn_ended(
         streak=verdict.streak,
         reports=thread.reports and not done,
         hushed=False,
+        routine=None if event.by_person else thread.routine,
         for_person=thread.for_person or event.by_person,
         turn_ended_at=time.time(),
     )

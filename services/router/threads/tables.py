@@ -35,6 +35,7 @@ class Thread(RouterTable, table=True):
     branch: str | None
     worktree: str | None  # Its `NewWorktree`, as JSON.
     for_person: bool  # The person gave it work, or gave its launcher the turn that launched it.
+    routine: str | None  # The envelope's words of the routine in whose turn it was launched, until the person joins in.
     merged: bool
     parent_id: str | None
     pinned: bool
