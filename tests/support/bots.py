@@ -74,5 +74,5 @@ def new_project(hub, name):
     (folder / ".gitignore").write_text("standin.*\n")
     git(folder, "add", ".")
     git(folder, "commit", "-qm", "Start")
-    hub.call("POST", "/api/projects", path=str(folder))
+    hub.api.post("/api/projects", json={"path": str(folder)}).raise_for_status()
     return folder
