@@ -145,7 +145,7 @@ def test_settled_waits_for_a_thread_even_if_it_never_reports(hub, project):
     lead = new_bot(hub, "lead")
 
     def settles():
-        return [each for each in hub.notices() if each["kind"] == "done" and each["agent"] == "lead"]
+        return [each for each in hub.notices() if each["kind"] == "done" and each["agent_id"] == lead.id]
 
     lead.hold()
     thread = lead.launch("%%hold", project=project, report=False)
