@@ -16,6 +16,7 @@ AlertKind = Literal[
     "held_event",
     "held_post",
     "over_budget",
+    "kept_worktree",
 ]
 
 

@@ -174,6 +174,21 @@ def test_work_that_is_nowhere_else_keeps_the_worktree(project):
     assert git(project.hub, project.folder, "show", f"origin/swarm/{project.name}:notes.txt") == "mine"
 
 
+def test_a_worktree_that_outlives_its_issue_raises_an_alert(project):
+    hub = project.hub
+    project.create("-m", "builder")
+    (project.worktree / "notes.txt").write_text("mine")
+    project.github.close(project.repo, project.number)
+    (alert,) = eventually(hub.alerts, within=60)
+    assert str(project.worktree) in alert["text"] and "uncommitted: notes.txt" in alert["text"]
+    assert alert["text"] in " ".join(hub.run("status").stdout.split())
+
+    namesake = Project(hub, project.github)
+    assert str(project.worktree) in namesake.refusal(namesake.number, "--name", project.name)
+    assert project.disband()["unsaved"] == ["uncommitted: notes.txt"]
+    eventually(lambda: not hub.alerts())
+
+
 def test_a_failed_start_leaves_nothing(project):
     hook = project.folder / ".git" / "hooks" / "post-checkout"
     for options, cause in [

@@ -15,6 +15,7 @@ from services.router.swarms.tables import Swarm, SwarmMember
 from services.router.tables import Agent, Template
 from shared.contracts import swarms as contract
 from shared.contracts.agents import OneAgent
+from shared.contracts.alerts import AlertRaised, AlertsCleared
 from shared.contracts.base import Call
 from shared.contracts.hub import Check
 from shared.database import Transaction
@@ -24,6 +25,7 @@ from shared.topic import Topic
 log = logging.getLogger(__name__)
 topic = Topic[Router]()
 
+DISBANDED = "It was disbanded."
 LAST_TURN_SECONDS = 120
 PATIENCE_SECONDS = 60
 LONGEST_PAUSE_SECONDS = 30
@@ -32,7 +34,7 @@ LONGEST_PAUSE_SECONDS = 30
 @topic.handles(contract.DISBAND_SWARM)
 async def disband(router: Router, request: contract.OneSwarm, call: Call) -> contract.SwarmView:
     swarm = await router.database.run(lambda tx: status.named_swarm(tx, request.name, call))
-    after = await end(router, swarm.id, "It was disbanded.")
+    after = await end(router, swarm.id, DISBANDED)
     gone = {"state": "ended", "members": [], "unsaved": []}
     return await status.view(router, after) if after else (await status.view(router, swarm)).model_copy(update=gone)
 
@@ -101,6 +103,7 @@ async def _take_down(router: Router, swarm: Swarm) -> None:
             tx.update(Swarm, swarm.id, state="ended", kept=kept, ended_at=time.time())
         else:
             tx.delete(Swarm, swarm.id)
+        _alert_if_unseen(router, tx, swarm, kept)
         tx.after_commit(router.feed_changes.announce)
 
     await feed.until(router, is_at_work, lambda working: not working, LAST_TURN_SECONDS)
@@ -113,6 +116,26 @@ async def _take_down(router: Router, swarm: Swarm) -> None:
     kept = kept or (await router.bus.call(contract.REMOVE_WORKTREE, status.worktree_of(swarm), swarm.host_id)).items
     await router.database.run(finish)
     log.info("The swarm %s has ended%s", swarm.name, f", and {swarm.dir} is kept" * bool(kept))
+
+
+def _alert_if_unseen(router: Router, tx: Transaction, swarm: Swarm, kept: list[str]) -> None:
+    """Whoever disbands a swarm reads what is kept. The alert is no member's, as they are forgotten."""
+    if swarm.why == DISBANDED:
+        dismiss_alert(router, tx, swarm)
+    elif kept:
+        text = (
+            f"The swarm {swarm.name} has ended with work that is nowhere else, so {swarm.dir} is kept "
+            f"({'; '.join(kept)}). `backline swarm disband {swarm.name}` dismisses this, and removes the folder if "
+            "that work has been pushed or deleted."
+        )
+        alert = AlertRaised(
+            key=f"kept_worktree:{swarm.id}", kind="kept_worktree", agent_id="", text=text, at=time.time()
+        )
+        router.outbox.add(tx, alert)
+
+
+def dismiss_alert(router: Router, tx: Transaction, swarm: Swarm) -> None:
+    router.outbox.add(tx, AlertsCleared(agent_id="", kinds=[], keys=[f"kept_worktree:{swarm.id}"]))
 
 
 async def _other_users(router: Router, swarm: Swarm) -> list[str]:

@@ -53,6 +53,9 @@ async def create(router: Router, request: CreateSwarm, call: Call) -> SwarmView:
     def record(tx: Transaction) -> Swarm:
         _check_free(tx, name, repo, number, members)
         if earlier := tx.first(select(Swarm).where(Swarm.name == name)):
+            if earlier.kept and (earlier.host_id, earlier.dir) != (host_id, worktree.dir):
+                raise Conflict(f"An earlier swarm {name} has work kept in {earlier.dir}; give this one another --name.")
+            ending.dismiss_alert(router, tx, earlier)
             tx.delete(Swarm, earlier.id)
         about = {"repo": repo, "repo_key": repo.lower(), "number": number, "title": issue.title if issue else None}
         place = {"host_id": host_id, **worktree.model_dump(exclude={"commit"})}
