@@ -18,6 +18,10 @@ def _path(name: str) -> str:
     return f"/api/rooms/{segment(name.replace('/', ' '))}"
 
 
+def _agents(words: tuple[str, ...]) -> list[str]:
+    return [name.removeprefix("@") for name in " ".join(words).replace(",", " ").split()]
+
+
 def _line(found: Json) -> str:
     return f"{found['name']} ({found['id']}): {', '.join(found['members']) or 'no members'}"
 
@@ -33,7 +37,7 @@ def _report_post(as_json: bool, posted: Json) -> None:
 @json_option
 def create(name: str, members: tuple[str, ...], as_json: bool) -> None:
     """Create a room."""
-    made = client.call("POST", "/api/rooms", name=name, members=" ".join(members).replace(",", " ").split())
+    made = client.call("POST", "/api/rooms", name=name, members=_agents(members))
     report(as_json, made, _line(made))
 
 
@@ -110,7 +114,7 @@ def release(post_id: str, as_json: bool) -> None:
 @json_option
 def set_room(name: str, new_name: str | None, add: tuple[str, ...], remove: tuple[str, ...], as_json: bool) -> None:
     """Rename a room, or change its members."""
-    changed = client.call("PATCH", _path(name), name=new_name, add=add, remove=remove)
+    changed = client.call("PATCH", _path(name), name=new_name, add=_agents(add), remove=_agents(remove))
     report(as_json, changed, _line(changed))
 
 

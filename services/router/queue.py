@@ -33,6 +33,7 @@ T = TypeVar("T")
 OWNER = "owner"
 HUB = "hub"
 OWNER_IN_ROOM = "owner:room"  # Such a turn is the person's doing, but is no work given to that one agent.
+ROOM = "room:"  # With its id, the sender of agents' posts. A room has a hop bound of its own.
 FROM_THE_PERSON = (OWNER, OWNER_IN_ROOM)
 PRIORITY, NORMAL, STEER = 0, 1, 2
 JOINED_CHARACTERS = 50_000
@@ -84,7 +85,7 @@ class Draft:
 
     @cached_property
     def text(self) -> str:
-        return sanitise(self.raw_text, from_owner=self.sender == OWNER)
+        return sanitise(self.raw_text, from_owner=self.sender in FROM_THE_PERSON)
 
     def copy_for(self, agent: Agent) -> "Draft":
         copy = replace(self, id=new_id(), key=f"{self.key} {agent.id}")
@@ -119,7 +120,7 @@ class Draft:
 
 
 def enqueue(router: Router, tx: Transaction, agent: Agent, draft: Draft, sender_name: str) -> None:
-    too_deep = hops.is_too_deep(router, draft.hop)
+    too_deep = hops.is_too_deep(router, draft.hop) and not draft.sender.startswith(ROOM)
     held = {"outcome": TOO_DEEP, "detail": TOO_DEEP_DETAIL, "expires_in": None, "expires_at": None} if too_deep else {}
     tx.insert(Message, **draft.row(agent, sender_name) | held)
     tx.insert(Body, id=draft.id, text=seams.whole_text(tx, agent, draft.id, draft.text) + draft.references)

@@ -9,6 +9,7 @@ from services.router import budget, queue
 from services.router.context import Router
 from services.router.tables import Agent, Spending
 from shared.contracts.alerts import AlertsCleared
+from shared.contracts.hub import Check
 from shared.database import Transaction
 from shared.errors import TryLater
 from shared.topic import Topic
@@ -16,11 +17,13 @@ from shared.waiting import wait_for
 
 topic = Topic[Router]()
 
+_SPENT = select(Agent).where(col(Agent.spent_until).is_not(None))
+
 
 def _renew(router: Router, tx: Transaction) -> list[float]:
     """Returns when those that are still spent end."""
     ends = []
-    for agent in tx.all(select(Agent).where(col(Agent.spent_until).is_not(None))):
+    for agent in tx.all(_SPENT):
         if until := budget.spent_until(tx.get(Spending, agent.id), router.settings, time.time()):
             ends.append(until)
         else:
@@ -43,6 +46,15 @@ async def start(router: Router) -> None:
             await wait_for(change, wait)
 
     router.spawn(renew_forever())
+
+
+@topic.examines
+async def checks(router: Router) -> list[Check]:
+    """The alert comes only once a day."""
+    detail = "it is spent, so only your own messages start turns"
+    fix = "Wait for its next hour or day, or raise budget.turns_per_hour or budget.turns_per_day."
+    spent = await router.database.run(lambda tx: tx.all(_SPENT))
+    return [Check(name=f"budget of {agent.name}", ok=False, detail=detail, fix=fix) for agent in spent]
 
 
 @topic.prunes

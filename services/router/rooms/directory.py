@@ -8,6 +8,7 @@ from sqlmodel import col, delete, select
 
 from services.router.context import Router
 from services.router.directory import named_agent
+from services.router.queue import OWNER
 from services.router.rooms.tables import Post, Room
 from services.router.sanitise import without_controls
 from services.router.tables import Agent
@@ -40,7 +41,9 @@ def all_rooms(tx: Transaction) -> Sequence[Room]:
 
 
 def rooms_named(tx: Transaction, name: str) -> Sequence[Room]:
-    return tx.all(select(Room).where((Room.slug == slug(name)) | (Room.id == slug(name))))
+    """An id wins, as it is the way to tell namesakes apart."""
+    by_id = tx.find(Room, slug(name))
+    return [by_id] if by_id else tx.all(select(Room).where(Room.slug == slug(name)))
 
 
 def find_room(tx: Transaction, name: str) -> Room | None:
@@ -78,10 +81,15 @@ def make_room(tx: Transaction, name: str, members: str, direct: bool = False) ->
 
 
 def clear_held_alerts(router: Router, tx: Transaction, room: Room) -> None:
-    """The person has seen to this room."""
-    held = select(Post.sender).where(Post.room_id == room.id, col(Post.held)).distinct()
-    for agent_id in tx.execute(held).scalars().all():
-        router.outbox.add(tx, AlertsCleared(agent_id=agent_id, kinds=["held_post"]))
+    """The person has seen to this room. Their last post cleared those before it."""
+    in_room = select(Post).where(Post.room_id == room.id)
+    last = tx.first(in_room.where(Post.sender == OWNER).order_by(col(Post.seq).desc()).limit(1))
+    if held := tx.all(in_room.where(Post.seq > (last.seq if last else 0), col(Post.held))):
+        router.outbox.add(tx, AlertsCleared(agent_id="", kinds=[], keys=[alert_key(post) for post in held]))
+
+
+def alert_key(post: Post) -> str:
+    return f"held_post:{post.id}"
 
 
 def _view(tx: Transaction, room: Room) -> RoomView:

@@ -35,7 +35,7 @@ def post(router: Router, tx: Transaction, room: Room, call: Call, text: str, key
     author = calling_agent(tx, call) if call.agent_id else None
     if author and author.id not in room.members.split():
         raise NotAllowed(f"You are not a member of {room.name}; ask the owner, or use bot_send.")
-    if not (text := sanitise(text, from_owner=False)):
+    if not (text := sanitise(text, from_owner=True)):  # An agent's `@` is escaped in the members' copies.
         raise Invalid("The post is empty; give some text.")
     sender = author.id if author else queue.OWNER
     if earlier := tx.first(_BY_KEY, sender=sender, key=key):
@@ -44,6 +44,8 @@ def post(router: Router, tx: Transaction, room: Room, call: Call, text: str, key
         return _receipt(room, earlier)
     hop, now = hops.next_hop(tx, author.id, in_room=True) if author else 0, time.time()
     held, name = hop > router.settings.rooms_max_hops, author.name if author else queue.OWNER
+    if not author:
+        directory.clear_held_alerts(router, tx, room)
     post_id = new_id()
     tx.insert(Post, id=post_id, room_id=room.id, sender=sender, sender_name=name, key=key, text=text, held=held, at=now)
     (stored,) = tx.all(_BY_KEY, sender=sender, key=key)
@@ -53,12 +55,9 @@ def post(router: Router, tx: Transaction, room: Room, call: Call, text: str, key
             f"A post by {name} in {room.name} is held: agents have passed {hop - 1} in a row without you. "
             f"«{preview(text)}» Let it through with `backline room release {stored.id}`, or post there yourself."
         )
-        router.outbox.add(
-            tx, AlertRaised(key=f"held_post:{stored.id}", kind="held_post", agent_id=sender, text=said, at=now)
-        )
+        alert = AlertRaised(key=directory.alert_key(stored), kind="held_post", agent_id=sender, text=said, at=now)
+        router.outbox.add(tx, alert)
         return _receipt(room, stored)
-    if not author:
-        directory.clear_held_alerts(router, tx, room)
     return _hand_out(router, tx, room, stored, hop)
 
 
@@ -68,7 +67,7 @@ def _receipt(room: Room, stored: Post) -> Posted:
 
 def _hand_out(router: Router, tx: Transaction, room: Room, stored: Post, hop: int) -> Posted:
     # Agents' posts share one sender, so that those which wait are answered in one turn.
-    sender = queue.OWNER_IN_ROOM if stored.sender == queue.OWNER else f"room:{room.id}"
+    sender = queue.OWNER_IN_ROOM if stored.sender == queue.OWNER else queue.ROOM + room.id
     address = room.slug if directory.find_room(tx, room.slug) and len(room.slug) <= 60 else room.id
     draft = queue.Draft("", sender, stored.id, stored.text, via=f"room #{address} from:{stored.sender_name}", hop=hop)
     full = []
@@ -112,7 +111,9 @@ def _room_of(tx: Transaction, pair: tuple[Agent, Agent], request: contract.BotSe
     members, names = directory.joined(agent.id for agent in pair), sorted((agent.name for agent in pair), key=str.lower)
     name = ":".join(["dm", *names]) if request.direct else request.topic or " + ".join(names)
     query = select(Room).where(Room.members == members, Room.direct == request.direct)
-    found = tx.first(query if request.direct else query.where(Room.slug == directory.slug(name)))
+    # An envelope gives a room's id where its name is shared, so an answer may have that for its topic.
+    named = (Room.slug == directory.slug(name)) | (Room.id == directory.slug(name))
+    found = tx.first(query if request.direct else query.where(named))
     return found or directory.make_room(tx, name, members, request.direct)
 
 
