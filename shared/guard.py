@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OPEN_PATHS = ("/health",)
 # These check their own signatures, and they alone may be exposed.
-SIGNED_PATHS = re.compile(r"/webhooks/github|/hook/[^/]+")
+SIGNED_PATHS = re.compile(r"/webhooks/github|/hook/[^/]+/?")
 # A browser can be asked for a password, but not for a bearer token.
 BROWSER_PATHS = ("/docs", "/openapi.json")
 

@@ -1,11 +1,20 @@
+import re
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
+from pydantic_core import PydanticCustomError
 
 from shared.contracts.base import WITHOUT_NUL, Event, SettingsPart
 
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"(https?://[^\s@?#]+)?", text):
+        raise PydanticCustomError("address", "give a URL that starts with https:// or http://, with no `@`, `?` or `#`")
+    return text
+
+
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=WITHOUT_NUL)]
-Address = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=r"^(https?://[^\s@?#]+)?$")]
+Address = Annotated[Line, AfterValidator(_address)]
 Language = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^([a-zA-Z]{2,3})?$")]
 
 

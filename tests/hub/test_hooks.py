@@ -171,6 +171,12 @@ def test_a_hook_follows_a_rename_and_ends_with_its_agent(sender):
     eventually(lambda: sender.post(b"gone", token).status_code == 404)
 
 
+def test_a_url_may_end_in_a_slash(sender):
+    sender.url += "/"
+    assert refusal(sender.post(b"x", {})) == (401, "No credentials")
+    assert sender.payload(sender.post(b"x", sender.bearer())) == "x"
+
+
 def test_the_caps(sender):
     token, most = sender.bearer(), 256 * 1024
     assert sender.payload(sender.post(b"x" * most, token)) == "x" * most
@@ -277,6 +283,7 @@ def test_the_exposed_port_serves_webhooks_and_nothing_else(sender):
     assert sender.post(b"x", token | tunnel).status_code == 403
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "is taken" in hub.refusal("hook", "expose", taken.getsockname()[1])
+    assert "starts with https://" in hub.refusal("hook", "expose", port, "--url", "hooks.example.org")
     assert hub.call("GET", "/api/settings/hooks.listen")["value"] == ""
 
     assert hub.json("hook", "expose", port) == {"listen": f"127.0.0.1:{port}", "url": outside}

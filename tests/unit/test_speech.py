@@ -43,6 +43,19 @@ def test_what_is_spoken_is_heard(run):
     assert "tomorrow morning" in run(voice.transcribe, ogg, model=WHISPER, language="EN").text
 
 
+def test_an_mp3_with_tags_is_heard(run):
+    import av
+
+    ogg, mp3 = run(voice.speak, "Please remind me to call the doctor tomorrow morning."), io.BytesIO()
+    with av.open(io.BytesIO(ogg), "r") as source, av.open(mp3, "w", "mp3", {"write_id3v1": "1"}) as target:
+        target.metadata["title"] = "A note"
+        stream = target.add_stream("libmp3lame", rate=48_000, layout="mono")
+        for frame in [*source.decode(audio=0), None]:
+            target.mux(stream.encode(frame))
+    assert mp3.getvalue().startswith(b"ID3") and mp3.getvalue()[-128:].startswith(b"TAG")
+    assert "tomorrow morning" in run(voice.transcribe, mp3.getvalue(), model=WHISPER, language="en").text
+
+
 def test_silence_has_no_words(run):
     assert run(voice.transcribe, silence(2), model=WHISPER).text == ""
 

@@ -48,7 +48,8 @@ def add_routes(gateway: Gateway) -> None:
             log.info("Hook %s refused a call: %s", hook.id, problem)
             raise
 
-    gateway.app.add_route("/hook/{id}", endpoint, methods=["POST"])
+    for path in ("/hook/{id}", "/hook/{id}/"):  # Few senders follow a redirect.
+        gateway.app.add_route(path, endpoint, methods=["POST"])
 
 
 async def _receive(gateway: Gateway, hook: Hook, request: Request) -> dict[str, str | None]:
