@@ -1,5 +1,7 @@
 """routine add, list, preview, run, pause, resume and remove."""
 
+import sys
+
 import click
 
 from backline import client
@@ -29,7 +31,7 @@ def _line(item: Json) -> str:
 @json_option
 def add(agent: str, text: str | None, remind: bool, as_json: bool, **timing: str | None) -> None:
     """Send TEXT to AGENT at a time or on a schedule. A TEXT of - is read from standard input."""
-    text = click.get_text_stream("stdin", "utf-8-sig", "replace").read() if text == "-" else text
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text
     path, field = ("/api/reminders", "text") if remind else ("/api/routines", "prompt")
     fields: Json = {field: text, **timing}
     added = client.call("POST", path, agent=agent, **fields)

@@ -83,7 +83,7 @@ def hub_user(token: str) -> Json:
 
 def other_users(token: str, admissions: "Admissions") -> list[Json]:
     """`shared/connection.py` has the forms of the subjects."""
-    from shared.contracts import hosts, hub, presence, settings, tokens
+    from shared.contracts import hosts, hub, memory, presence, rules, settings, tokens
 
     def user(name: str, serial: str, publish: list[str], subscribe: list[str]) -> Json:
         rights = {"publish": publish, "subscribe": [f"reply.{name}.>", f"body.{name}.>", "broadcast.*", *subscribe]}
@@ -96,6 +96,9 @@ def other_users(token: str, admissions: "Admissions") -> list[Json]:
             tokens.IDENTIFY,
             hosts.RELAY,
             presence.FETCH_REMINDER,
+            rules.FETCH_GUIDANCE,
+            rules.OWNER_SAID,
+            memory.MEMORY_BLOCK,
         )
         publish = [operation.subject("any", name) for operation in calls]
         publish += [f"reply.{HUB}.{name}.>", f"body.{HUB}.{name}.*"]

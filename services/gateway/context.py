@@ -2,6 +2,7 @@ import asyncio
 import hmac
 from collections.abc import Sequence
 
+from services.gateway.gate import Gate
 from services.gateway.tables import Token
 from shared import secrets
 from shared.config import ONE_PER_HUB, Config
@@ -20,6 +21,7 @@ class Gateway(Service):
 
     def __init__(self, config: Config, topics: Sequence[Topic["Gateway"]]) -> None:
         super().__init__(config, topics)
+        self.gate = Gate(self)
         self._owner_digest = secrets.digest(secrets.read_or_create(config, secrets.OWNER_TOKEN))
 
     async def identify(self, digest: str) -> Call:
@@ -39,4 +41,5 @@ class Gateway(Service):
     async def forward(self, operation: AnyOperation, fields: object, call: Call) -> bytes:
         """The one way in, for REST and MCP alike."""
         operation.authorise(call)
+        await self.gate.check(operation, call)
         return await self.bus.call_raw(operation, operation.parse(fields), call)

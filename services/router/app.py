@@ -21,6 +21,7 @@ from services.router import (
     queue,
     renewal,
     replies,
+    routines,
     send,
     settings,
     skills,
@@ -30,6 +31,7 @@ from services.router import (
     timeline,
     tool_sets,
     turns,
+    unlocking,
     usage,
 )
 from services.router.context import Router
@@ -49,6 +51,7 @@ def create(config: Config) -> Router:
         *(timeline, turns, replies, usage),
         *(skills, brief, features, tool_sets),
         *(presence, hosts, joining),
+        *(routines, unlocking),
         *(feed, metrics),
     )
     return Router(config, [*(module.topic for module in modules), *github.TOPICS, *swarms.TOPICS, *threads.TOPICS])

@@ -40,7 +40,9 @@ def _prompt(router: Router, tx: Transaction, agent: Agent, run: Run) -> None:
     if last and not last.finished_at:
         feed.record(router, tx, "routine.skipped", agent, f"The last run of {run.name} still waits.", last.id)
     elif not last or last.key < key:
-        queue.enqueue(router, tx, agent, queue.Draft(new_id(), sender, key, run.text, via=f"routine {run.name}"), sender)
+        queue.enqueue(
+            router, tx, agent, queue.Draft(new_id(), sender, key, run.text, via=f"routine {run.name}"), sender
+        )
 
 
 def _remind(router: Router, tx: Transaction, agent: Agent, run: Run, at: float) -> None:

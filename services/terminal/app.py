@@ -5,6 +5,7 @@ from services.terminal import (
     desk,
     edits,
     folders,
+    guidance,
     hooks,
     host,
     journal,
@@ -25,7 +26,7 @@ from shared.config import Config
 
 def create(config: Config) -> Terminal:
     modules = (
-        *(launches, hooks, sweep, offers, journal, steering, asking, controls, recording, edits),
+        *(guidance, launches, hooks, sweep, offers, journal, steering, asking, controls, recording, edits),
         *(profiles, skills, host, folders, worktrees, desk, attachments, presence),
     )
     terminal = Terminal(config, [module.topic for module in modules])

@@ -42,6 +42,8 @@ class Delivery:
     """Set once the journal has the attempt."""
     keyless: bool = False
     """It goes by the runtime's own channel, and the input box is not touched."""
+    guided: bool = False
+    """Any rules and memory have been added to the text."""
     steps: list[tuple[str, float]] = field(default_factory=list)
     reported: asyncio.Event = field(default_factory=asyncio.Event)
     over: asyncio.Event = field(default_factory=asyncio.Event)
@@ -59,6 +61,9 @@ class Delivery:
         """Return False if the message still waits. After TryLater, call it again to carry on."""
         limit = self.watcher.runtime.max_characters
         verdict: Verdict | None
+        if not (self.staged_at or self.guided):
+            self.text += await self.watcher.hearing.guide.after_a_paste(self.text)
+            self.guided = True
         try:
             if self.staged_at:
                 verdict = await self._resume()

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from services.terminal import journal, reminders
 from services.terminal.delivery import BY_HOOK
+from services.terminal.guidance import Guide
 from services.terminal.launching import BRIEF_FILE
 from services.terminal.pasting import opening_id
 from services.terminal.runtimes.base import Payload, Signal
@@ -35,6 +36,7 @@ _CONVERSATION = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 class Hearing:
     def __init__(self, watcher: "Watcher") -> None:
         self._watcher = watcher
+        self.guide = Guide(watcher)
         self._stored: Facts | None = self._facts()
         self._reading_spool = asyncio.Lock()
         self._recent: dict[str, asyncio.Future[bool]] = {}
@@ -87,9 +89,16 @@ class Hearing:
             await stored
 
     async def answer(self, payload: Payload, have_printed: Printer) -> None:
-        if reminders.is_due(payload):
-            await reminders.hand_over(self._watcher, payload, self._brief, have_printed)
-        elif brief := self._watcher.runtime.brief_again(payload, self._brief):
+        guide, runtime = self.guide, self._watcher.runtime
+        if guide.has_any and (prompt := runtime.prompt(payload)) is not None:
+            await guide.hear(prompt)
+            if blocks := await guide.blocks(prompt):
+                await have_printed(runtime.at_prompt(blocks))
+        elif reminders.is_due(payload):
+            # A compaction may come in the middle of a turn. After a resume, the next prompt brings them.
+            blocks = await guide.blocks() if payload["source"] == "compact" else ""
+            await reminders.hand_over(self._watcher, payload, self._brief, blocks, have_printed)
+        elif brief := runtime.brief_again(payload, self._brief):
             await have_printed(brief)
         else:
             await self._watcher.steers.hand_to(payload, have_printed)

@@ -18,16 +18,17 @@ def is_due(payload: Payload) -> bool:
     return payload.get("hook_event_name") == "SessionStart" and payload.get("source") in ("compact", "resume")
 
 
-async def hand_over(watcher: "Watcher", payload: Payload, brief: str, have_printed: "Printer") -> None:
-    """With the brief, where the runtime needs that again: a hook has one answer."""
+async def hand_over(watcher: "Watcher", payload: Payload, brief: str, blocks: str, have_printed: "Printer") -> None:
+    """With the rules and memory, and the brief where the runtime needs that again: a hook has one answer."""
     terminal, launch = watcher.terminal, watcher.launch
     forgot = Forgot(launch_id=launch.id, agent_id=launch.agent_id, resumed=payload["source"] == "resume")
     try:
         reminder = (await terminal.bus.call(FETCH_REMINDER, forgot)).text
     except Problem:
         reminder = None
-    answer = watcher.runtime.brief_again(payload, f"{reminder}\n\n{brief}" if reminder else brief)
-    answer = answer or (reminder and added_context(payload, reminder))
+    text = "\n\n".join(filter(None, [blocks, reminder]))
+    answer = watcher.runtime.brief_again(payload, f"{text}\n\n{brief}" if text else brief)
+    answer = answer or (text and added_context(payload, text))
     printed = answer and await have_printed(answer)
     if reminder is None or (reminder and not printed):
         await terminal.database.run(lambda tx: terminal.outbox.add(tx, ReminderMissed(**dict(forgot))))

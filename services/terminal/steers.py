@@ -57,6 +57,7 @@ class Steers:
             await self._watcher.terminal.database.run(
                 lambda tx: [tx.update(Steer, steer.message_id, outcome="printing") for steer in steers]
             )
+            await self._watcher.hearing.guide.hear(steers[-1].text or "")
             printed = await have_printed(output)
         finally:
             if printed or turn != self._watcher.turn:

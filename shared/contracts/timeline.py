@@ -9,7 +9,7 @@ from shared.contracts.agents import Name, OneAgent
 from shared.contracts.base import WITHOUT_NUL, Model, Operation, Page, Paged, Request
 from shared.contracts.messages import MessageId, Outcome
 
-EntryKind = Literal["prompt", "steer", "inbox", "reply", "no_reply", "tool", "ask", "answer"]
+EntryKind = Literal["prompt", "steer", "inbox", "reply", "no_reply", "tool", "ask", "answer", "reminder"]
 
 
 class Entry(Model):

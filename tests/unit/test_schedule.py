@@ -15,7 +15,11 @@ from shared.zones import named_zone
 
 NEW_YORK, TOKYO = ZoneInfo("America/New_York"), ZoneInfo("Asia/Tokyo")
 ZONES = st.sampled_from(
-    [NEW_YORK, TOKYO, *map(ZoneInfo, ["UTC", "Europe/Dublin", "Australia/Lord_Howe", "America/Havana", "Asia/Kathmandu"])]
+    [
+        NEW_YORK,
+        TOKYO,
+        *map(ZoneInfo, ["UTC", "Europe/Dublin", "Australia/Lord_Howe", "America/Havana", "Asia/Kathmandu"]),
+    ]
 )
 CRONS = st.sampled_from(["30 1 * * *", "30 2 * * *", "0 0 * * *", "*/20 * * * *", "15 * * * *", "0,30 1-3 * * *"])
 # The days before the clocks change in these zones.
@@ -125,7 +129,10 @@ MONDAY_NOON = at("2027-03-08T17:00")
     ],
 )
 def test_times_as_they_are_typed(typed, local):
-    assert f"{datetime.fromtimestamp(parse_when(typed, MONDAY_NOON, NEW_YORK), NEW_YORK):%Y-%m-%d %H:%M}" == f"2027-{local}"
+    assert (
+        f"{datetime.fromtimestamp(parse_when(typed, MONDAY_NOON, NEW_YORK), NEW_YORK):%Y-%m-%d %H:%M}"
+        == f"2027-{local}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -143,7 +150,9 @@ def test_an_unclear_time_is_refused(typed, cause):
         parse_when(typed, MONDAY_NOON, NEW_YORK)
 
 
-@given(st.lists(st.sampled_from(["in", "a", "9", "30", ":", "pm", "mon", "oct", "-", "2027", "h", "t", " "])).map("".join))
+@given(
+    st.lists(st.sampled_from(["in", "a", "9", "30", ":", "pm", "mon", "oct", "-", "2027", "h", "t", " "])).map("".join)
+)
 def test_any_text_is_a_coming_time_or_is_refused(typed):
     try:
         assert parse_when(typed, MONDAY_NOON, NEW_YORK) > MONDAY_NOON

@@ -92,7 +92,9 @@ def _follow_zones(zones: Zones, tx: Transaction) -> bool:
     pending = select(Routine).where(moved, col(Routine.cron).is_not(None), col(Routine.next_at).is_not(None))
     for routine in (routines := tx.all(pending.limit(BATCH))):
         zone, fired = zones.of(routine.tz), datetime.fromisoformat(routine.slot) if routine.slot else None
-        tx.update(Routine, routine.id, zone=str(zone), next_at=next_fire(routine.cron or "", zone, routine.since, fired))
+        tx.update(
+            Routine, routine.id, zone=str(zone), next_at=next_fire(routine.cron or "", zone, routine.since, fired)
+        )
     return bool(routines)
 
 

@@ -3,11 +3,13 @@
 Methods that take a `Setup` or a `Session` may touch files, and block: use a thread. The rest are pure.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, get_args
 
+from services.terminal.runtimes.common import added_context
 from services.terminal.runtimes.dialogs import Choice, Dialog, Kind, Menu, Step
 from services.terminal.runtimes.types import Entry, Options, Payload, Reading, Session, Setup, Signal, Usage
 from services.terminal.screen import Screen, fingerprint
@@ -48,6 +50,13 @@ class Runtime(ABC):
     """No hook runs when a request to the model fails, so only a look finds a limit."""
     skill_folders: tuple[str, ...] = ()
     """Where in a project it reads skills. Links belong in the first."""
+
+    prompt_hook: str = ""
+    """The hook that runs as a prompt is submitted, and can add to it."""
+    tool_hook: str = ""
+    """The hook that runs before a tool, and can refuse it."""
+    tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Its own names for Claude Code's tools, so that a rule holds after a change of runtime."""
 
     takes: tuple[str, ...] = ()
     """Which of `model`, `effort`, `config` and `endpoint` it has."""
@@ -209,6 +218,15 @@ class Runtime(ABC):
     def steer(self, payload: Payload, text: str) -> str | None:
         """What this hook must print to put the text into the running turn, if it can."""
         return None
+
+    def at_prompt(self, text: str) -> str:
+        """What `prompt_hook` must print, on one line, for the model to get this text."""
+        return added_context({"hook_event_name": self.prompt_hook}, text)
+
+    def refusal(self, reason: str) -> str:
+        """What `tool_hook` must print, on one line."""
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return json.dumps({"hookSpecificOutput": {"hookEventName": self.tool_hook, **decision}})
 
     def brief_again(self, payload: Payload, brief: str) -> str | None:
         """What this hook must print, if it marks a moment at which the model lacks the launch's brief."""

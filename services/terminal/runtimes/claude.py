@@ -38,7 +38,7 @@ HOOKS = (
     "PreCompact",
     "PostCompact",
 )
-ALLOWED = ("Bash(backline tell:*)", "Bash(backline inbox:*)", "Bash(backline status:*)", "mcp__backline")
+ALLOWED = (*(f"Bash(backline {verb}:*)" for verb in ("tell", "reply", "issue", "inbox", "status")), "mcp__backline")
 BROWSING = "Showing detailed transcript|search prompts:"
 DIALOGS: Dialogs = [
     (r"(?i)trust this (folder|repository)", "question", "Claude Code asks whether to trust this folder."),
@@ -92,6 +92,12 @@ class Claude(Runtime):
     warm_up = 0.5  # Any sooner, and it loses about half of the Enters.
     interrupt_keys = ("Escape",)
     skill_folders = (".claude/skills",)
+    prompt_hook, tool_hook = "UserPromptSubmit", "PreToolUse"
+    tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "Bash": ("Monitor", "PowerShell"),  # These run commands too.
+        "Edit": ("MultiEdit", "NotebookEdit"),
+        "Task": ("Agent",),
+    }
     takes = ("model", "effort", "config", "endpoint")
     efforts = ("low", "medium", "high", "xhigh", "max")
     # Left to itself it starts in auto mode, where a model approves in the person's place.
@@ -111,7 +117,8 @@ class Claude(Runtime):
     def command(self, setup: Setup) -> list[str]:
         hook = [{"hooks": [{"type": "command", "command": setup.hook_command}]}]
         settings, tools, options = setup.folder / "settings.json", setup.folder / "tools.json", setup.options
-        write_private(settings, json.dumps({"hooks": dict.fromkeys(HOOKS, hook), "permissions": {"allow": ALLOWED}}))
+        allowed = [*ALLOWED, f"Read(/{setup.keep}/attachments/**)"]  # Two slashes start a full path.
+        write_private(settings, json.dumps({"hooks": dict.fromkeys(HOOKS, hook), "permissions": {"allow": allowed}}))
         server = {"type": "http", "url": setup.tools_url, "headers": {"Authorization": "Bearer ${BACKLINE_TOKEN}"}}
         write_private(tools, json.dumps({"mcpServers": {"backline": server}}))
         return [

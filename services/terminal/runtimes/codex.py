@@ -75,6 +75,12 @@ class Codex(Runtime):
     warm_up = 1  # It looks idle for a moment before it turns busy to start its MCP servers.
     interrupt_keys = ("Escape",)
     skill_folders = (".agents/skills", ".codex/skills")
+    prompt_hook, tool_hook = "UserPromptSubmit", "PreToolUse"
+    tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "Edit": ("apply_patch",),
+        "Write": ("apply_patch",),
+        "Agent": ("spawn_agent",),
+    }
     takes = ("model", "effort", "config", "endpoint")
     permission_modes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "ask": ("--ask-for-approval=on-request",),

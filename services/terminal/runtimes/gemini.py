@@ -85,6 +85,16 @@ class Gemini(Runtime):
     before_enter = 0.05
     interrupt_keys = ("Escape",)
     skill_folders = (".agents/skills", ".gemini/skills")
+    prompt_hook, tool_hook = "BeforeAgent", "BeforeTool"
+    tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "Bash": ("run_shell_command",),
+        "Read": ("read_file", "read_many_files"),
+        "Edit": ("replace",),
+        "Write": ("write_file",),
+        "Grep": ("grep_search",),
+        "WebFetch": ("web_fetch",),
+        "WebSearch": ("google_web_search",),
+    }
     takes = ("model", "config", "endpoint")
     permission_modes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "ask": ("--approval-mode=default",),
@@ -180,6 +190,9 @@ class Gemini(Runtime):
 
     def steer(self, payload: Payload, text: str) -> str | None:
         return added_context(payload, text) if payload.get("hook_event_name") == "AfterTool" else None
+
+    def refusal(self, reason: str) -> str:
+        return json.dumps({"decision": "deny", "reason": reason})
 
     def transcripts(self, session: Session) -> Iterable[Path]:
         return session.keep.glob("gemini/.gemini/tmp/*/chats/session-*.jsonl")

@@ -1,10 +1,13 @@
 // Runs inside OpenCode. It reports events through the launch's hook, and takes messages on a Unix socket.
 import { execFile } from "node:child_process"
-import { readFileSync, rmSync } from "node:fs"
+import { existsSync, readFileSync, rmSync } from "node:fs"
 import { createServer } from "node:net"
 
 const launch = JSON.parse(readFileSync(new URL("launch.json", import.meta.url), "utf8"))
 const REPORTED = /^(permission\.(asked|replied)|question\.(asked|replied|rejected)|session\.error)$/
+
+// Without rules or memory a hook has nothing to say, and is not waited for.
+const isGuided = () => existsSync(new URL("rules", import.meta.url))
 
 // An OpenCode that the agent itself runs inherits this plugin, and must not speak for the agent.
 const nested = (process.env.BACKLINE_OPENCODE_PID ??= String(process.pid)) !== String(process.pid)
@@ -15,6 +18,7 @@ export const Backline = async ({ client }) => {
   const titles = new Map()
   const turns = new Map()
   let last // Where the last prompt went, and with which agent and model.
+  let guidance // The rules and memory for its turn.
   let reports = Promise.resolve("")
 
   // In order, and resolving to what the hook printed.
@@ -77,7 +81,14 @@ export const Backline = async ({ client }) => {
       const { agent, model, variant } = { ...input, ...output.message }
       const session = input.sessionID
       if (!subagents.has(session)) last = { name: last?.name, session, agent, model, variant: variant ?? model?.variant }
-      report("chat.message", session, { output: { parts: output.parts.filter((part) => part.type === "text") } })
+      const parts = output.parts.filter((part) => part.type === "text")
+      const answer = report("chat.message", session, { output: { parts } })
+      if (!subagents.has(session)) guidance = isGuided() ? answer : undefined
+    },
+    // It runs before each call to the model, so a compaction loses nothing.
+    "experimental.chat.system.transform": async (input, output) => {
+      const said = input.sessionID === last?.session && (await guidance)
+      if (said) output.system.push(JSON.parse(said))
     },
     "chat.params": async (input) => {
       if (input.sessionID === last?.session && input.model.id === last.model?.modelID) {
@@ -88,7 +99,9 @@ export const Backline = async ({ client }) => {
       if (turns.has(input.sessionID)) turns.set(input.sessionID, output.text)
     },
     "tool.execute.before": async (input, output) => {
-      report("tool.execute.before", input.sessionID, { input, output })
+      const answer = report("tool.execute.before", input.sessionID, { tool_name: input.tool, input, output })
+      const refusal = isGuided() && (await answer)
+      if (refusal) throw new Error(JSON.parse(refusal))
     },
     "tool.execute.after": async (input, output) => {
       const text = await report("tool.execute.after", input.sessionID, { input })

@@ -81,6 +81,12 @@ class OpenCode(Runtime):
     warm_up = 0.5
     interrupt_keys = ("Escape", "Escape")
     skill_folders = (".agents/skills", ".opencode/skills", ".claude/skills")
+    prompt_hook, tool_hook = "chat.message", "tool.execute.before"
+    tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "Edit": ("apply_patch", "multiedit"),
+        "Write": ("apply_patch",),
+        "Agent": ("task",),
+    }
     takes = ("model", "effort", "config", "endpoint")
     permission_modes: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "ask": (),
@@ -240,6 +246,12 @@ class OpenCode(Runtime):
                 yield Entry("tool", tool_input(given), tool)
             case {"hook_event_name": "session.idle", "reply": reply}:
                 yield Entry("reply", reply)
+
+    def at_prompt(self, text: str) -> str:
+        return json.dumps(text)
+
+    def refusal(self, reason: str) -> str:
+        return json.dumps(reason)
 
     def steer(self, payload: Payload, text: str) -> str | None:
         return text if payload.get("hook_event_name") == "tool.execute.after" and "agent_id" not in payload else None
