@@ -38,7 +38,11 @@ HOOKS = (
     "PreCompact",
     "PostCompact",
 )
-ALLOWED = (*(f"Bash(backline {verb}:*)" for verb in ("tell", "reply", "issue", "inbox", "status")), "mcp__backline")
+COMMANDS = (
+    *("tell", "reply", "inbox", "status", "issue", "room post"),
+    *("report", "updates", "notify person", "told", "board", "ledger skill"),
+)
+ALLOWED = (*(f"Bash(backline {words}:*)" for words in COMMANDS), "mcp__backline")
 BROWSING = "Showing detailed transcript|search prompts:"
 DIALOGS: Dialogs = [
     (r"(?i)trust this (folder|repository)", "question", "Claude Code asks whether to trust this folder."),
