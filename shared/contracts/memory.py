@@ -48,16 +48,23 @@ class MemorySettings(SettingsPart):
     )
 
 
-class Item(Request):
+class Keyed(Request):
     key: Key
-    kind: Annotated[
-        Kind, Field(description="user: about the person; pref: how they want things done; note: short-lived.")
-    ] = "fact"
     text: Annotated[str, StringConstraints(min_length=1, max_length=MAX_MEMORY_CHARACTERS), BeforeValidator(plain)]
+
+
+class Item(Keyed):
+    kind: Kind = "fact"
     tags: Tags = Field(default_factory=list)
 
 
-class Save(Item):
+class Save(Keyed):
+    """A kind or tags that are left out stay as they were."""
+
+    kind: Annotated[
+        Kind | None, Field(description="user: about the person; pref: how they want things done; note: short-lived.")
+    ] = None
+    tags: Tags | None = None
     agent: Whose = None
 
 

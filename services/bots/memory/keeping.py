@@ -70,8 +70,9 @@ async def save(bots: Bots, request: contract.Save, call: Call) -> MemoryView:
 
     def saved(tx: Transaction) -> tuple[Memory, bool]:
         first, old = not tx.first(_ANY, agent_id=agent_id), tx.first(_BY_KEY, agent_id=agent_id, key=request.key)
-        kept = {name: getattr(old, name) for name in {"kind", "tags"} - request.model_fields_set} if old else {}
-        return tx.get(Memory, store(tx, agent_id, request.model_copy(update=kept), time.time(), old)), first
+        kept = {"kind": old.kind, "tags": old.tags} if old else {}
+        item = Item.model_validate(kept | request.model_dump(exclude={"agent"}, exclude_none=True))
+        return tx.get(Memory, store(tx, agent_id, item, time.time(), old)), first
 
     memory, first = await bots.database.run(saved)
     if first:
