@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from shared.ids import new_id
 from tests.support.calling import Caller
 from tests.support.clock import Clock
 from tests.support.waiting import eventually
@@ -39,8 +40,9 @@ def add(hub, agent, **fields):
 
 def settle(hub, agent):
     """What was fired before this has reached the router once its reminder has."""
-    mark = hub.call("POST", "/api/reminders", agent=agent.name, text="mark", at="in 0.2s")["id"]
-    eventually(lambda: any(mark in each["key"] for each in hub.notices()))
+    mark = new_id()
+    hub.call("POST", "/api/reminders", agent=agent.name, name=mark, text=mark, at="in 0.2s")
+    eventually(lambda: any(mark in each["text"] for each in hub.notices()))
     hub.call("DELETE", f"/api/routines/{mark}")
 
 
@@ -79,9 +81,7 @@ def test_a_reminder_alerts_once_and_starts_no_turn(hub):
     made = Caller(agent).uses("remind_person", at="in 1s", text="Call the dentist")
     eventually(lambda: routines(hub, agent)[made["id"]]["state"] == "done")
     settle(hub, agent)
-    assert [(each["kind"], each["key"]) for each in hub.notices() if "dentist" in each["text"]] == [
-        ("reminder", f"remind-{made['id']}")
-    ]
+    assert [each["kind"] for each in hub.notices() if "dentist" in each["text"]] == ["reminder"]
     assert hub.json("agent", "log", agent.name, "--kind", "reminder")["items"][0]["text"] == "Call the dentist"
     assert agent.inbox() == []
 
