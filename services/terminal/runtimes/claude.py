@@ -131,7 +131,7 @@ class Claude(Runtime):
             *flags({"--model": options.model, "--effort": options.effort, "--resume": setup.resume}),
             # A conversation otherwise keeps the brief that it began with.
             *flags({"--system-prompt-snapshot": setup.resume and "off"}),
-            *([] if setup.subagents else ["--disallowedTools=Agent,Task"]),
+            *([] if setup.subagents else ["--disallowedTools=Agent,Task,Workflow"]),
             *options.arguments,
         ]
 

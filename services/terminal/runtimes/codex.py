@@ -107,7 +107,7 @@ class Codex(Runtime):
             'mcp_servers.backline.bearer_token_env_var="BACKLINE_TOKEN"',
             'mcp_servers.backline.default_tools_approval_mode="approve"',
             *([f"model_reasoning_effort={_toml(options.effort)}"] if options.effort else []),
-            *([] if setup.subagents else ["features.multi_agent=false"]),
+            *([] if setup.subagents else ["agents.enabled=false"]),
         ]
         if options.endpoint:
             key = ',env_key="OPENAI_API_KEY"' if setup.environment.get("OPENAI_API_KEY") else ""
