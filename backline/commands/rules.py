@@ -44,7 +44,7 @@ def _describe(rule: Json) -> str:
     ]
     lines = [f"{rule['id']}  {rule['text']}", "; ".join(filter(None, facts))]
     if loose := ", ".join(rule["not_enforced_for"]):
-        lines.append(f"cannot be enforced on the CLI's own tools for {loose}: there is no pre-tool hook")
+        lines.append(f"cannot be enforced on the CLI's own tools for {loose}")
     return f"\n{'':12}".join(lines)
 
 

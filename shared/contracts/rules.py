@@ -17,7 +17,7 @@ from shared.words import spaced
 
 GUIDANCE_CHANGED = "broadcast.guidance"
 GATE_CHANGED = "broadcast.gate"
-ENFORCING_RUNTIMES = ("claude", "codex", "gemini", "opencode")
+ENFORCING_RUNTIMES = ("claude", "codex", "gemini")
 
 # What follows one of these was put into a message by the hub or a CLI, and may quote anyone.
 _QUOTED = re.compile(r"<references|<handover|\[via:|--- Content from referenced files")
