@@ -76,7 +76,8 @@ def test_a_process_is_gone_only_when_that_is_certain():
     ],
 )
 def test_a_due_date_leaves_its_title(ending):
-    assert dates.split_off(f"Ship it {ending}", TODAY, None) == ("Ship it", date(2027, 3, 14))
+    (entry,) = Checklist(f"- [ ] Ship it {ending}", TODAY).entries
+    assert (entry.title, entry.due) == ("Ship it", date(2027, 3, 14))
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_due_date_leaves_its_title(ending):
     ["Upgrade to 1.2.30", "Ask Jan 2", "Read logs/2027-03-14", "See report-2027-03-14", "2027-03-14", "Scale by 1/2"],
 )
 def test_what_only_looks_like_a_due_date_stays(title):
-    assert dates.split_off(title, TODAY, None) == (title, None)
+    assert dates.split_off(title) == (title, None)
 
 
 def test_a_date_that_could_be_two_days_or_none_is_reported():
@@ -92,6 +93,18 @@ def test_a_date_that_could_be_two_days_or_none_is_reported():
     reasons = [each.reason for each in Checklist(text, TODAY).skipped]
     assert "day first or month first" in reasons[0] and "no such day" in reasons[1]
     assert [Checklist(text, TODAY, order).entries[0].due.month for order in ("dmy", "mdy")] == [2, 1]
+
+
+def test_an_item_that_is_skipped_and_then_read_moves_no_other():
+    text = "- [ ] Home\n  - [ ] Rent 01/02/2027\n    By cheque\n    - [ ] Sign\n  - [ ] Rent 15/02/2027\n"
+    first, again = Checklist(text, TODAY), Checklist(text, TODAY, "dmy")
+    assert [each.line for each in first.skipped] == [2, 3]
+    assert first.entries == [again.entries[at] for at in (0, 2, 3)]
+
+
+def test_front_matter_is_no_heading():
+    found = Checklist("---\ntags:\n  - [x]\ntitle: Mine\n---\n- [ ] One\n", TODAY)
+    assert [(each.title, each.headings) for each in found.entries] == [("One", [])]
 
 
 LIST = """\

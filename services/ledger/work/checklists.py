@@ -25,6 +25,7 @@ _STATUSES = {
 _ITEM = re.compile(r"(?:(?:[-*+•–—]|\d{1,9}[.)]) ?)?\[ ?(?P<mark>[^\] ]?) ?\](?![(\[]\S*[)\]])(?P<title>.*)")
 _HEADING = re.compile(r"(?P<level>#{1,6})(?!#)(?: |$|(?<=##)|(?=[A-Z]))(?P<text>.*)")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
+_PROPERTY = re.compile(r"[\w-]+:( |$)")
 _FENCE = re.compile(r"`{3,}+(?!.*`)|~{3,}")
 
 
@@ -40,10 +41,18 @@ class Entry:
     indent: int
     notes: list[str] = field(default_factory=list)
     notes_length: int = -1
+    skipped: bool = True
 
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+
+
+def _front_matter(lines: list[str]) -> int:
+    """How many lines it takes."""
+    if len(lines) < 3 or lines[0].rstrip() != "---" or not _PROPERTY.match(lines[1]):
+        return 0
+    return next((number for number, line in enumerate(lines[1:], 2) if line.rstrip() == "---"), 0)
 
 
 class Checklist:
@@ -58,7 +67,7 @@ class Checklist:
         self._lines = re.split(r"\r{0,2}\n|\r", markdown.replace("\ufeff", "").replace("\u200b", ""))
         if len(self._lines) > MAX_LINES:
             raise TooLarge(f"That list has more than {MAX_LINES:,} lines; import it in parts.")
-        self._underline = 0
+        self._underline, self._front_matter = 0, _front_matter(self._lines)
         for number, line in enumerate(self._lines, 1):
             try:
                 if line.strip() and number != self._underline:
@@ -69,6 +78,8 @@ class Checklist:
     def _read(self, number: int, line: str) -> None:
         text, wide = " ".join(line.split()), line.expandtabs(4)
         indent = len(wide) - len(wide.lstrip())
+        if number <= self._front_matter:
+            raise Invalid("It is front matter.")
         if self._is_quoted(text):
             return self._note(line, indent, "It is code or a comment.")
         while self._open and self._open[-1].indent >= indent:
@@ -101,20 +112,25 @@ class Checklist:
         self._headings[level] = (bare if bare.endswith(" ") else text).strip(" *_`:")[:MAX_LABEL]
 
     def _add(self, mark: str, title: str, indent: int) -> None:
-        if mark not in _STATUSES:
-            raise Invalid(f"[{mark}] is not a status; use [ ], [x], [~], [!] or [-].")
-        title, due = dates.split_off(title, self._today, self._order)
-        if not 0 < len(title) <= MAX_TITLE:
-            raise Invalid(f"A title has 1 to {MAX_TITLE} characters; put the rest on an indented line.")
-        headings = [*self._headings.values()]
+        """One that is skipped still takes its place, so that mending it moves no other."""
+        (title, due), headings = dates.split_off(title), [*self._headings.values()]
         place = json.dumps([*map(folded, (*headings, self._open[-1].title if self._open else "", title))])
         self._places[place] += 1
-        self.entries.append(Entry(title, _STATUSES[mark], due, headings, f"{place}{self._places[place]}", indent))
-        self._open.append(self.entries[-1])
+        entry = Entry(title[:MAX_TITLE], "todo", None, headings, f"{place}{self._places[place]}", indent)
+        self._open.append(entry)
+        if mark not in _STATUSES:
+            raise Invalid(f"[{mark}] is not a status; use [ ], [x], [~], [!] or [-].")
+        if not 0 < len(title) <= MAX_TITLE:
+            raise Invalid(f"A title has 1 to {MAX_TITLE} characters; put the rest on an indented line.")
+        entry.due = dates.read(due, self._today, self._order) if due else None
+        entry.status, entry.skipped = _STATUSES[mark], False
+        self.entries.append(entry)
 
     def _note(self, line: str, indent: int, otherwise: str) -> None:
         if not (entry := next((each for each in reversed(self._open) if each.indent < indent), None)):
             raise Invalid(otherwise)
+        if entry.skipped:
+            raise Invalid("It is a note of an item that was skipped.")
         if entry.notes_length + len(note := line.strip().replace("\xa0", " ")) + 1 > MAX_NOTES:
             raise Invalid(f"An item's notes hold {MAX_NOTES:,} characters.")
         entry.notes.append(note)

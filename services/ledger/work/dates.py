@@ -52,12 +52,12 @@ def read(typed: str, today: date, order: DateOrder | None = None) -> date:
     raise Invalid(f"There is no such day as {typed!r}; write it as YYYY-MM-DD.")
 
 
-def split_off(title: str, today: date, order: DateOrder | None) -> tuple[str, date | None]:
-    """A title without the due date at its end, and that date."""
+def split_off(title: str) -> tuple[str, str | None]:
+    """A title without the due date at its end, and that date as it was typed."""
     found = _AT_THE_END.search(title, max(0, len(title) - 80))
     if not found or not (found["due"] or re.fullmatch(_WHOLE, found["date"], re.IGNORECASE)):
         return title, None
     rest = title[: found.start()].rstrip(" ,;:|-–—")
     if found["closing"] == ")" and "(" not in found["opening"]:
         rest += ")" * ("(" in rest)  # The date was the end of a longer aside.
-    return (rest, read(found["date"], today, order)) if rest else (title, None)
+    return (rest, found["date"]) if rest else (title, None)
