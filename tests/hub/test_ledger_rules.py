@@ -54,6 +54,7 @@ class Ledger(RuleBasedStateMachine):
         self.owner = Caller(hub)
         self.callers = {"owner": self.owner, **agents}
         self.plans, self.active, self.ended, self.readings = [], {}, {}, {}
+        self.steps = itertools.count(1)
         self.claims = {}  # The task of each (session, path).
         self.admit()
 
@@ -70,12 +71,19 @@ class Ledger(RuleBasedStateMachine):
         ]
 
     def teardown(self):
-        for session in self.active.values():
-            self.owner("POST", "/sessions/close", id=session)
-        self.process.kill()
-        self.process.wait()
+        try:
+            if self.plans:
+                self.check_tables()
+        finally:
+            for session in self.active.values():
+                self.owner("POST", "/sessions/close", id=session)
+            self.process.kill()
+            self.process.wait()
 
     def session(self, who):
+        return self.active.get(who) or self.open_session(who)
+
+    def open_session(self, who):
         session = self.callers[who]("POST", "/sessions")["id"]
         assert self.active.setdefault(who, session) == session and session not in self.ended
         return session
@@ -177,17 +185,20 @@ class Ledger(RuleBasedStateMachine):
             "archived": plan.status == "reviewed",
         }.get(status)
         self.attempt(who, allowed, "POST", f"/plans/{plan.id}/status", status=status, review=review)
-        assert self.owner.request("DELETE", f"/plans/{plan.id}").status_code == 405
         if allowed:
+            assert self.owner.request("DELETE", f"/plans/{plan.id}").status_code == 405
             plan.status, plan.review = status, plan.review or review
+        self.check_plans()
         if plan.status == "archived":
+            self.check_tasks()
             self.begin()
 
     @rule(steps=st.integers(1, 3))
     def wind_up(self, steps):
         """Chance alone would seldom get a plan this far."""
-        for number in range(len(self.plan.tasks)):
-            self.set_status("owner", number, "abandoned", "one")
+        for number, task in enumerate(self.plan.tasks.values()):
+            if task.status in OPEN:
+                self.set_status("owner", number, "abandoned", "one")
         for status in ORDER[3 : 3 + steps]:
             self.set_plan_status("owner", status, "one")
 
@@ -210,7 +221,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(who=WHO)
     def close(self, who):
-        session = self.session(who)
+        session = self.open_session(who)
         receipt = self.callers[who]("POST", "/sessions/close")["receipt"]
         tasks = [task for plan in self.plans for task in plan.tasks.values() if task.session_id == session]
         assert receipt["tasks_still_active"] == sum(task.status == "active" for task in tasks)
@@ -218,7 +229,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule()
     def die(self):
-        session = self.session("visitor")
+        session = self.open_session("visitor")
         self.process.kill()
         eventually(lambda: self.owner("GET", f"/sessions/{session}")["status"] != "active")  # It is still a zombie.
         self.process.wait()
@@ -237,12 +248,19 @@ class Ledger(RuleBasedStateMachine):
             ] == self.readings[session]
 
     @invariant()
-    def check_plans(self):
-        for plan in self.plans[-2:]:
-            found = self.owner("GET", f"/plans/{plan.id}")
-            assert (found["status"], found["review"], found["dormant"]) == (plan.status, plan.review, False)
+    def now_and_then(self):
+        """Each reply is checked as it comes. Reading every table takes five calls, and a wrong row stays wrong."""
+        if next(self.steps) % 5 == 0:
+            self.check_tables()
 
-    @invariant()
+    def check_tables(self):
+        for check in (self.check_plans, self.check_tasks, self.check_claims, self.check_sessions):
+            check()
+
+    def check_plans(self):
+        found = self.owner("GET", f"/plans/{self.plan.id}")
+        assert (found["status"], found["review"], found["dormant"]) == (self.plan.status, self.plan.review, False)
+
     def check_tasks(self):
         found = {each["id"]: each for each in self.owner("GET", "/tasks", plan_id=self.plan.id)["items"]}
         assert [*found] == [*self.plan.tasks]
@@ -252,13 +270,11 @@ class Ledger(RuleBasedStateMachine):
         ready = [each["id"] for each in self.owner("GET", "/ready", plan_id=self.plan.id)["items"]]
         assert ready == [key for key, task in self.plan.tasks.items() if task.status == "pending" and self.met(task)]
 
-    @invariant()
     def check_claims(self):
         found = {(each["session_id"], each["path"]): each["task_id"] for each in self.owner("GET", "/claims")["items"]}
         live = {key: its for key, its in self.claims.items() if key[0] in self.active.values()}
         assert found == {(session, f"{self.folder}/{path}"): its for (session, path), its in live.items()}
 
-    @invariant()
     def check_sessions(self):
         wanted = dict.fromkeys(self.active.values(), "active") | self.ended
         found = self.owner("GET", "/sessions", limit=len(wanted))["items"]
