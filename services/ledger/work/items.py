@@ -49,9 +49,12 @@ def _projects(actor: Actor) -> dict[str, str]:
     """Each known project's name, by the slug of anything that names it. A project is called after its folder."""
     used = select(Item.project).union(select(Plan.project))
     known = {plans.slug(name): name for name in sorted(filter(None, actor.tx.execute(used).scalars()))}
+    folders = {}
     for member in actor.tx.all(select(Member).order_by(Member.name_key)):
         folder = PurePosixPath(member.dir).name
-        known |= {plans.slug(name): folder for name in (member.id, member.name, member.repo or "", member.dir, folder)}
+        folders[plans.slug(folder)] = folder
+        known |= {plans.slug(name): folder for name in (member.id, member.name, member.repo or "", member.dir)}
+    known |= folders  # Over an agent elsewhere that has the same name.
     known.pop("", None)
     return known
 
@@ -105,6 +108,9 @@ def remove_item(actor: Actor, request: One) -> ItemView:
 @answers(topic, contract.LIST_ITEMS)
 def list_items(actor: Actor, request: contract.ListItems) -> contract.Items:
     wanted, start = _given(actor, request), request.position() or 0
+    if request.project:  # Items filed before its agent existed have the name as it was typed.
+        known, filed = _projects(actor), actor.tx.execute(select(Item.project).distinct()).scalars()
+        wanted["project"] = [name for name in filed if known.get(plans.slug(name), name) == wanted["project"]]
     if request.group:
         groups = actor.tx.execute(select(Item.group).distinct()).scalars()
         wanted["group"] = [group for group in groups if folded(group) == folded(request.group)]

@@ -1,6 +1,7 @@
 """Plans. A status only moves forward, and `ready` and `active` follow the tasks."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -35,7 +36,8 @@ def named(tx: Transaction, plan_id: str) -> Plan:
 
 
 def slug(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name.casefold()).strip("-")
+    """C, C++ and C# stay three."""
+    return "-".join(re.findall(r"[^\W_]+[+#]*", unicodedata.normalize("NFC", name).casefold()))
 
 
 def _views(actor: Actor, plans: Sequence[Plan]) -> list[PlanView]:
