@@ -2,10 +2,13 @@
 
 import json
 import os
+import signal
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import FrameType
 
 from backline import client
 from backline.client import Json
@@ -21,12 +24,23 @@ _writing = threading.Lock()
 def serve() -> None:
     is_agent = os.environ.get(secrets.OWNER_TOKEN, "").strip().startswith(secrets.AGENT_PREFIX)
     visit = None if is_agent else Visit()
-    with ThreadPoolExecutor(16) as calls:  # A call that waits must not hold up the next.
-        for line in sys.stdin.buffer:
-            if line.strip():
-                calls.submit(_carry, line, visit)
     if visit:
-        visit.leave()
+        _when_told_to_end(lambda number, frame: sys.exit(128 + number))
+    try:
+        with ThreadPoolExecutor(16) as calls:  # A call that waits must not hold up the next.
+            for line in sys.stdin.buffer:
+                if line.strip():
+                    calls.submit(_carry, line, visit)
+    finally:
+        if visit:
+            _when_told_to_end(signal.SIG_IGN)
+            visit.leave()
+
+
+def _when_told_to_end(handler: Callable[[int, FrameType | None], None] | int) -> None:
+    """A CLI may end its servers with one signal after another, and never close their input."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, handler)
 
 
 def _carry(line: bytes, visit: Visit | None) -> None:
@@ -43,7 +57,7 @@ def _carry(line: bytes, visit: Visit | None) -> None:
         _, reply = client.exchange("POST", "/mcp", line, _headers(message))
         if "jsonrpc" not in reply:
             raise Problem(str(reply.get("detail")))
-    except Problem as problem:
+    except (Problem, OSError) as problem:  # Such as a working folder that has been removed.
         reply = _error(message["id"], INTERNAL_ERROR, str(problem))
     _write(reply | {"id": message["id"]})
 

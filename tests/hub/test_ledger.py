@@ -79,6 +79,18 @@ def test_a_visitor_works_through_a_plan_and_keeps_its_evidence(hub, owner, tmp_p
     assert b"ide-secret" not in Path(hub.json("ledger", "snapshot")["path"]).read_bytes()
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_visitor_that_no_terminal_sees_reports_its_own_end(hub, owner, tmp_path, ending):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from shared import processes\nprocesses.namespace = lambda: 'outside the container'\n"
+    )
+    with Stdio(hub, tmp_path, PYTHONPATH=str(tmp_path)) as call:
+        session = call("open_session")["id"]
+        call.process.send_signal(ending)
+        assert call.process.wait() == 128 + ending
+    assert owner("GET", f"/sessions/{session}")["status"] == "reaped"
+
+
 def test_a_visitor_is_refused_everything_else(hub, owner):
     visitor = Caller(hub, owner("POST", "/visitors")["token"])
     routes = [each.route for each in OPERATIONS if each.route and each.callers != "visitors"]
@@ -227,9 +239,17 @@ def test_a_snapshot_reopens_and_replaces_nothing(hub, owner, tmp_path):
     assert "already exists" in hub.refusal("ledger", "snapshot", file)
 
 
-def test_the_skill_installs(hub):
-    assert hub.json("ledger", "skill", "--install")["tags"] == ["all"]
-    hub.run("skills", "remove", "backline-ledger")
+def test_the_skill_is_printed(hub):
+    assert "`take_task" in hub.run("ledger", "skill").stdout
+
+
+def test_a_projects_items_are_found_however_and_whenever_it_was_named(hub, owner):
+    for name in ("C++", "C#", "Billing"):
+        assert owner("POST", "/items", title=name, project=name)["project"] == name
+    _, as_agent = desk(hub, "billing")
+    as_agent("POST", "/items", title="Later", project="BILLING")
+    for name, titles in {"c#": ["C#"], "c": [], "Billing": ["Billing", "Later"]}.items():
+        assert [each["title"] for each in owner("GET", "/items", project=name)["items"]] == titles
 
 
 def test_the_task_board_keeps_its_order_and_imports_once(hub, owner):
