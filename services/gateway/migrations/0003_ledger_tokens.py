@@ -1,6 +1,0 @@
-revision = "0003"
-down_revision = "0002"
-
-
-def upgrade() -> None:
-    pass
