@@ -162,6 +162,14 @@ class OneUser(InRepository):
     login: str
 
 
+class Standing(Model):
+    """What no list of changes shows of an issue."""
+
+    now: Issue | None
+    """None if it has been deleted. A transferred one has another id or number."""
+    waits_for: list[Dependency] = Field(default_factory=list)
+
+
 class Permission(Model):
     push: Annotated[bool | None, Field(description="Null when GitHub did not say.")]
 
@@ -193,8 +201,8 @@ READ_ISSUE = Operation("read_issue", "sources", OneIssue, Issue, "Read an issue 
 READ_OPEN_ISSUES = Operation(
     "read_open_issues", "sources", InRepository, Page[Issue], "A repository's open issues.", timeout=55
 )
-READ_DEPENDENCIES = Operation(
-    "read_dependencies", "sources", OneIssue, Page[Dependency], "What an issue waits for.", timeout=55
+READ_STANDING = Operation(
+    "read_standing", "sources", OneIssue, Standing, "Whether an issue is there, and what it waits for.", timeout=55
 )
 READ_PERMISSION = Operation("read_permission", "sources", OneUser, Permission, "Whether someone may push.")
 WRITE_CHANGE = Operation("write_change", "sources", Change, Changed, "Open, comment, relabel or close.", timeout=55)

@@ -75,9 +75,8 @@ def heard(agent, count):
 
 
 @pytest.fixture(scope="module")
-def shared(request):
-    database = request.getfixturevalue("postgres").new_database() if request.config.getoption("postgres") else None
-    with StandinGitHub() as github, scratch_hub(database=database) as hub:
+def shared(module_database):
+    with StandinGitHub() as github, scratch_hub(database=module_database) as hub:
         github.connect(hub.start())
         github.hook(hub)
         yield hub, github
@@ -261,6 +260,53 @@ def test_agents_hand_work_to_each_other_and_hear_no_echo(project, way):
     for agent, count in ((app, 1), (web, 1), (lead, 3)):
         agent.deliver("the last")
         assert len(agent.submitted()) == count + 1
+
+
+def test_what_an_agent_does_with_plain_gh_is_known_by_its_tool_calls(project):
+    app, lead = project.agent("app", owns=True), project.agent("lead")
+    project.open("Work", labels=[f"from:{lead.name}"])
+    heard(app, 1)
+    app.deliver("%%run : gh issue comment 1 --body 'Is it ok?'; : gh issue close 1")
+    eventually(lambda: project.hub.call("GET", f"/api/agents/{app.name}/timeline?kind=tool")["items"], within=60)
+    for text in ("ok", "Is it ok?", "Is it ok?"):  # The person, the agent, and the person again.
+        project.comment(1, text)
+    project.close(1)
+    told = [[each["agent"] for each in event["recipients"]] for event in project.events(6)[2:]]
+    assert told == [[lead.name, app.name], [lead.name], [lead.name, app.name], [lead.name]]
+    assert heard(lead, 4)[1::2] == [f"{app.name} commented on issue 1", f"{app.name} closed issue 1"]
+
+
+@pytest.mark.parametrize("way", ["webhook", "poll"])
+def test_a_deleted_issue_makes_room_for_the_next(project, way):
+    app = project.agent("app", owns=True)
+    project.open("Spam")
+    project.hub.until(project.event("opened")["recipients"][0]["message"], outcome="delivered")
+    project.open("Work")
+    project.delete(1)
+    who = OWNER if way == "webhook" else "someone"
+    assert sorted(heard(app, 3)[1:]) == ["New issue for you 2", f"{who} deleted issue 1"]
+    assert project.queue(app) == [(2, "current")]
+
+
+def test_a_handover_that_another_event_shows_first_brings_no_notice(project):
+    app, web = project.agent("app", owns=True, inbox_only=True), project.agent("web", inbox_only=True)
+    project.open("Work")
+    project.event("opened")
+    project.hub.call("POST", f"/api/agents/{app.name}/inbox/ack", ids=[app.inbox()[0]["id"]])
+    github, hub = project.github, project.hub
+
+    def overtake(method, path):
+        if method == "POST" and path.endswith("/labels"):
+            github.hub, stamp = hub, github.stamp()
+            eventually(lambda: github.stamp() > stamp)
+            project.edit(1, body="More.")
+
+    github.hub, github.before_reply = None, overtake
+    try:
+        project.speaking_as(app)("done", "--to", web.name)
+    finally:
+        github.before_reply = lambda method, path: None
+    assert texts(app) == [] and project.queue(web) == [(1, "current")]
 
 
 def test_the_tools_do_the_same_and_mistakes_are_explained(project):

@@ -1,5 +1,6 @@
 """How events get in: webhooks, polls, credentials, and crashes."""
 
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -132,14 +133,23 @@ def test_a_webhook_that_was_answered_outlives_the_gateway_and_a_missed_one_is_ba
     app = project.agent("app", owns=True)
     project.open("Work")
     hub.until(project.event("opened")["recipients"][0]["message"], outcome="delivered")
+    router = hub.processes["router"]
+    router.send_signal(signal.SIGSTOP)  # It gets the first of these both ways, and the others by the outbox.
+    for text in (late := ["First.", "Second.", "Third."]):
+        project.comment(1, text)
+    router.send_signal(signal.SIGCONT)
+    project.comment(1, "Fourth.")
+    assert len(project.events(5)) == 5
     hub.kill("router", "sources")
     project.comment(1, "Stored by the gateway alone.")
     hub.kill("gateway")
     project.comment(1, "Never delivered.")
     hub.start()
-    eventually(lambda: [sorted(each["ways"]) for each in project.events(3)][1:] == [["poll", "webhook"], ["poll"]], 60)
+    eventually(lambda: [sorted(each["ways"]) for each in project.events(7)][5:] == [["poll", "webhook"], ["poll"]], 60)
     app.deliver("the last")
     assert [text.rpartition("> ")[2].strip() for text in app.submitted()[1:-1]] == [
+        *late,
+        "Fourth.",
         "Stored by the gateway alone.",
         "Never delivered.",
     ]

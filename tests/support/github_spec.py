@@ -75,6 +75,19 @@ def padded(schema, value=...):
     return value
 
 
+_COMPLETED = {}
+
+
+def completed(schema, value):
+    """`padded`, and its faults. Polls list the same items again and again, and checking one is slow."""
+    if isinstance(value, list) and (items := _resolved(schema).get("items")):
+        parts = [completed(items, item) for item in value]
+        return [item for item, _ in parts], [fault for _, found in parts for fault in found]
+    if (key := (id(schema), json.dumps(value))) not in _COMPLETED:
+        _COMPLETED[key] = (whole := padded(schema, value)), faults(schema, whole)
+    return _COMPLETED[key]
+
+
 def _json_schema(part):
     return _resolved(part)["content"]["application/json"]["schema"]
 

@@ -48,6 +48,7 @@ class Repository:
     events: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
     inline: list = field(default_factory=list)
+    deleted: set = field(default_factory=set)
 
     def shown(self):
         return {"id": self.id, "name": self.name.partition("/")[2], "full_name": self.name}
@@ -159,6 +160,10 @@ class StandinGitHub(ThreadingHTTPServer):
 
     def reopen(self, repo, number, by=OWNER):
         return self._change(repo, number, "reopened", by, {"state": "open", "closed_at": None})
+
+    def delete(self, repo, number, by=OWNER):
+        (repository := self.repository(repo)).deleted.add(number)
+        self._announce(repository, repository.issues[number], "deleted", by)
 
     def edit(self, repo, number, by=OWNER, **fields):
         return self._change(repo, number, "edited", by, fields)

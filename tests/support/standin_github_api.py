@@ -121,6 +121,8 @@ class Handler(BaseHTTPRequestHandler):
             self.number = int(self.parts.get("issue_number") or self.parts.get("pull_number") or 0)
             if self.number and self.number not in self.repo.issues:
                 raise Answer(404, "Not Found", {})
+            if self.number in self.repo.deleted:
+                raise Answer(410, "This issue was deleted", {})
         status, reply, headers = 201 if name in CREATING else 200, getattr(self, f"for_{name}")(), {}
         with github.lock:
             if isinstance(reply, list):
@@ -129,8 +131,8 @@ class Handler(BaseHTTPRequestHandler):
             if self.headers["If-None-Match"] == headers["ETag"]:
                 return 304, b"", headers
             schema = github_spec.reply_schema(self.command, template, status)
-            reply = github_spec.padded(schema, reply)
-        github.faults += [f"{template} {fault}" for fault in github_spec.faults(schema, reply)]
+            reply, faults = github_spec.completed(schema, reply)
+        github.faults += [f"{template} {fault}" for fault in faults]
         return status, json.dumps(reply).encode(), headers
 
     def authenticate(self, as_app):
@@ -179,6 +181,7 @@ class Handler(BaseHTTPRequestHandler):
     def for_issues(self):
         state, order = self.query.get("state", "open"), self.query.get("sort", "created")
         issues = [each for each in self.since([*self.repo.issues.values()]) if state in ("all", each["state"])]
+        issues = [each for each in issues if each["number"] not in self.repo.deleted]
         return sorted(issues, key=lambda each: each[f"{order}_at"], reverse=self.query.get("direction") != "asc")
 
     def for_comments(self):

@@ -2,9 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from services.router.github.happenings import Happening
+from services.router.github.plain_gh import caused
 from services.router.github.routing import Occasion, Teammate, route
 from services.router.github.wording import quoted
 from services.sources.github.limits import is_limited, seconds_to_wait
+from shared.contracts.github_wire import Comment, Issue
 
 
 def mate(name, relation="none", **more):
@@ -83,3 +86,36 @@ def test_how_long_a_rate_limit_is_waited_out(headers, refusals, seconds):
 def test_a_missing_permission_is_not_a_rate_limit():
     assert is_limited(429, {}, "") and is_limited(403, {}, "a secondary Rate Limit") and is_limited(403, SPENT, "")
     assert not is_limited(403, {"x-ratelimit-remaining": "12"}, "Resource not accessible by integration")
+
+
+LONG = 'The "login" form doesn\'t post.\n\nIt needs a `token`, which the page never sets.'
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "text", "expected"),
+    [
+        ('gh issue comment 7 --body "Done."', "comment", "Done.", True),
+        ("gh pr comment -b ok", "comment", "ok", True),
+        ("gh issue close 7 -c 'Fixed.'", "comment", "Fixed.", True),
+        ("gh issue comment 7 -b \"$(cat <<'EOF'\nDone.\nEOF\n)\"", "comment", "Done.", True),
+        ("gh api repos/acme/app/issues/7/comments -f body=Done.", "comment", "Done.", True),
+        ('gh issue comment 7 -b "' + LONG.replace('"', '\\"').replace("`", "\\`") + '"', "comment", LONG, True),
+        (f"gh issue comment 7 -b {LONG!r}", "comment", f"> {LONG}\n\nNo.", False),
+        ('gh issue comment 7 --body "Is it ok"', "comment", "ok", False),
+        ('gh issue view 7 | grep "ok"', "comment", "ok", False),
+        ('gh pr create --title "A title" --body x', "opened", "", True),
+        ('gh pr create --title "Another"', "opened", "", False),
+        ("cd app && gh issue close 7", "closed", "", True),
+        ("gh pr merge --squash https://github.com/Acme/App/pull/7", "closed", "", True),
+        ("gh issue close -R acme/app '#7'", "closed", "", True),
+        ("gh issue close 7 --repo acme/web", "closed", "", False),
+        ("gh issue close 71", "closed", "", False),
+        ("gh issue close 8 -c 'The same as #7'", "closed", "", False),
+        ("gh pr merge 7 --auto", "closed", "", False),
+        ("gh issue close 7", "reopened", "", False),
+    ],
+)
+def test_a_call_to_gh_accounts_only_for_what_it_names(call, kind, text, expected):
+    writing = Comment(body=text) if text else None
+    happening = Happening(kind, kind, Issue(number=7, title="A title"), False, "owner", 0, writing=writing)
+    assert caused(happening, call, ["acme/app"], "Acme/app") == expected

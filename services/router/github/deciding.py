@@ -3,12 +3,12 @@
 import time
 
 from sqlalchemy import bindparam
-from sqlmodel import col, select
+from sqlmodel import select
 
 from services.router import events, hops
 from services.router.directory import find_agent
 from services.router.events import SourceEvent
-from services.router.github import dependencies, known, wording, work
+from services.router.github import dependencies, known, plain_gh, wording, work
 from services.router.github.happenings import Happening, happening_of, signer, text_of
 from services.router.github.routing import Occasion, Route, Target, named_in, route
 from services.router.github.tables import IssueWrite, KnownIssue
@@ -22,10 +22,8 @@ from shared.database import Transaction
 
 WATCH_NOTICE_SECONDS = 1800
 WRITE_SECONDS = 600  # Generous, as GitHub's clock is not ours.
-SAME_MOMENT_SECONDS = 2  # A webhook and the list of an issue's events may differ by a second.
 INTRODUCTIONS = ("opened", "labeled", "reopened")
 
-_WRITES = select(IssueWrite).where(IssueWrite.subject == bindparam("subject")).order_by(col(IssueWrite.at).desc())
 OF_THREAD = select(SourceEvent).where(SourceEvent.thread == bindparam("thread"))
 _HELD = OF_THREAD.where(SourceEvent.outcome == "held")
 
@@ -49,6 +47,8 @@ def decide(now: Round, event: SourceEvent, arrival: Arrival, happening: Happenin
     if vouched and not issue.admitted:
         issue = admit(tx, issue, happening, "trusted")
     author = _author(tx, issue, happening) if trusted else None
+    if trusted and not author and not ours and (happening.writing or issue.admitted == "trusted"):
+        author = plain_gh.author(tx, event.id, issue, happening)
     work.follow(now, issue, author, closed=happening.kind == "closed")
     if happening.kind == "closed":
         for name in known.names_of(tx, repo_id):
@@ -82,14 +82,13 @@ def plan(tx: Transaction, issue: KnownIssue, happening: Happening, author: str |
 def _author(tx: Transaction, issue: KnownIssue, happening: Happening) -> str | None:
     """The id of the agent that did it. The account does not tell, as all may share one."""
     for name in known.names_of(tx, issue.repo_id) if happening.opposite else ():
-        for write in tx.all(_WRITES, subject=f"{name}#{issue.number}"):
+        for write in tx.all(work.WRITES, subject=f"{name}#{issue.number}"):
             if happening.name in write.expected and abs(happening.at - write.at) < WRITE_SECONDS:
                 tx.update(IssueWrite, write.id, expected=[each for each in write.expected if each != happening.name])
                 return write.agent_id
-    with_the_opening = happening.kind == "labeled" and happening.at - issue.created_at <= SAME_MOMENT_SECONDS
     if happening.writing:
         names = [signer(happening.writing)]
-    elif issue.admitted == "trusted" and (happening.kind == "opened" or with_the_opening):
+    elif issue.admitted == "trusted" and happening.is_the_opening:
         names = [signer(happening.issue), *named_in(issue.labels, "from")]
     else:
         return None

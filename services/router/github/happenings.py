@@ -7,6 +7,8 @@ from services.router.github.routing import Kind
 from services.router.naming import name_key
 from shared.contracts.github_wire import Arrival, Comment, Issue, Review, Writing
 
+SAME_MOMENT_SECONDS = 2  # A webhook and the list of an issue's events may differ by a second.
+
 _CHANGES: dict[str, Kind] = {
     **{action: action for action in ("opened", "labeled", "unlabeled", "closed", "reopened")},
     "ready_for_review": "ready_for_review",
@@ -44,6 +46,12 @@ class Happening:
         """The name of what undoes it."""
         undoing = {"labeled": "unlabeled", "unlabeled": "labeled", "closed": "reopened", "reopened": "closed"}
         return f"{undoing[self.kind]} {name_key(self.label)}".strip() if self.kind in undoing else None
+
+    @property
+    def is_the_opening(self) -> bool:
+        """Or a label that came with it."""
+        at_once = self.at - self.issue.created_at.timestamp() <= SAME_MOMENT_SECONDS
+        return self.kind == "opened" or (self.kind == "labeled" and at_once)
 
     @property
     def says_nothing(self) -> bool:

@@ -9,8 +9,8 @@ from services.router import events
 from services.router.context import Router
 from services.router.events import SourceEvent
 from services.router.github import dependencies, known, work
-from services.router.github.deciding import OF_THREAD, SAME_MOMENT_SECONDS, decide
-from services.router.github.happenings import Happening, happening_of
+from services.router.github.deciding import OF_THREAD, decide
+from services.router.github.happenings import SAME_MOMENT_SECONDS, Happening, happening_of
 from services.router.github.tables import KnownIssue
 from services.router.github.trust import MustAsk
 from services.router.github.work import Round

@@ -13,7 +13,8 @@ from services.router.github import known, work
 from services.router.github.intake import take_in
 from services.router.github.tables import IssueWrite, KnownIssue, Link, PushAccess, Work
 from services.router.tables import Agent
-from shared.contracts.github_wire import READ_DEPENDENCIES, Dependencies, GitHubSpoke, OneIssue
+from shared.contracts.base import moment
+from shared.contracts.github_wire import READ_STANDING, Arrival, Dependencies, GitHubSpoke, OneIssue, Payload
 from shared.database import Transaction
 from shared.errors import Problem, TryLater
 from shared.topic import PRUNE_ROWS, Topic
@@ -58,7 +59,7 @@ def _queued(tx: Transaction) -> list[KnownIssue]:
 
 
 async def _sync_forever(router: Router) -> None:
-    """A poll does not show a new link, nor the close of a blocker in a repository that is not tracked."""
+    """A poll shows no deletion, transfer or new link, nor the close of a blocker in an untracked repository."""
     await asyncio.sleep(1)  # The other services are starting too.
     while True:
         change = router.settings_changes.next
@@ -70,13 +71,34 @@ async def _sync_forever(router: Router) -> None:
 
 async def _sync(router: Router, issue: KnownIssue) -> None:
     try:
-        found = await router.bus.call(READ_DEPENDENCIES, OneIssue(repo=issue.repo, number=issue.number))
+        found = await router.bus.call(READ_STANDING, OneIssue(repo=issue.repo, number=issue.number))
     except TryLater:
         raise
     except Problem:
         return  # `doctor` reports a repository that cannot be read.
-    read = GitHubSpoke(arrivals=[], dependencies=[Dependencies(issue_id=issue.github_id, on=found.items)])
-    await router.database.run(lambda tx: take_in(router, tx, read))
+
+    def take(tx: Transaction) -> None:
+        if found.now and (found.now.id, found.now.number) == (issue.github_id, issue.number):
+            links = Dependencies(issue_id=issue.github_id, on=found.waits_for)
+            take_in(router, tx, GitHubSpoke(arrivals=[], dependencies=[links]))
+        elif (ours := tx.find(KnownIssue, issue.key)) and ours.open:
+            take_in(router, tx, GitHubSpoke(arrivals=[_removal(ours, "transferred" if found.now else "deleted")]))
+
+    await router.database.run(take)
+
+
+def _removal(issue: KnownIssue, action: str) -> Arrival:
+    """As its webhook would have had it. GitHub does not say who did it."""
+    last_seen = {
+        "id": issue.github_id, "number": issue.number, "html_url": issue.url, "user": {"login": issue.opener},
+        "created_at": moment(issue.created_at), "updated_at": moment(issue.updated_at),
+    }  # fmt: skip
+    repository = {"id": issue.repo_id if issue.repo_id.isdecimal() else None, "full_name": issue.repo}
+    payload = {"action": action, "issue": last_seen, "repository": repository, "sender": {"login": "someone"}}
+    at = moment(max(time.time(), issue.updated_at + 1))
+    return Arrival(
+        way="poll", id=f"{action} {issue.key}", event="issues", payload=Payload.model_validate(payload), at=at
+    )
 
 
 @topic.prunes

@@ -11,14 +11,14 @@ from sqlmodel import col, select, update
 from services.router import events, queue
 from services.router.context import Router
 from services.router.events import Recipient, SourceEvent
-from services.router.github import wording
+from services.router.github import known, wording
 from services.router.github.happenings import happening_of, signer, text_of
 from services.router.github.routing import Target, named_in
-from services.router.github.tables import KnownIssue, Link, Work
+from services.router.github.tables import IssueWrite, KnownIssue, Link, Work
 from services.router.naming import name_key
 from services.router.swarms import seams
 from services.router.tables import Agent, Message
-from shared.contracts.github_wire import Arrival
+from shared.contracts.github_wire import Arrival, Change
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound, TryLater
 from shared.ids import new_id
@@ -35,6 +35,7 @@ _OUT = _OF_AGENT.where((col(Work.state) == "handed") | (col(Work.state) == "reca
 _OF_ISSUE = select(Work).where(Work.issue_key == bindparam("issue_key"))
 OPEN_BLOCKER = select(Link).where(Link.waiter == bindparam("github_id"), col(Link.open)).limit(1)
 WAITERS = select(Link).where(Link.blocker == bindparam("github_id"))
+WRITES = select(IssueWrite).where(IssueWrite.subject == bindparam("subject")).order_by(col(IssueWrite.at).desc())
 _COMMENTS = (
     select(SourceEvent)
     .where(SourceEvent.thread == bindparam("thread"), SourceEvent.kind == "comment")
@@ -130,15 +131,29 @@ def follow(now: Round, issue: KnownIssue, author: str | None = None, closed: boo
             continue
         now.touched.add(agent.id)
         # If it answers the message that is on offer, that has arrived, and the report of it is on its way.
-        answered = author == agent.id and agent.offered_id == work.message_id
+        own_doing = author == agent.id or _gave_it_up(tx, issue, work)
+        answered = own_doing and agent.offered_id == work.message_id
         if work.state == "waiting":
             _drop(tx, work)
         elif work.state == "handed" and not answered and _is_pending(tx.first(queue.BY_ID, id=work.message_id)):
             tx.update(Work, work.key, state="recalled")
         else:
             tx.update(Work, work.key, state="done")
-            if work.state == "handed" and issue.open and not closed and author != agent.id:
+            if work.state == "handed" and issue.open and not closed and not own_doing:
                 send(now, agent, issue, wording.taken_away(issue))
+
+
+def _gave_it_up(tx: Transaction, issue: KnownIssue, work: Work) -> bool:
+    """Any event may carry the issue as a handover left it, and come before the handover's own."""
+    if not (message := tx.first(queue.BY_ID, id=work.message_id)):
+        return False
+    for name in known.names_of(tx, issue.repo_id):
+        for write in tx.all(WRITES, subject=f"{name}#{issue.number}"):
+            change, refused = Change.model_validate_json(write.change), write.state == "answered" and not write.result
+            since_it_came = write.agent_id == work.agent_id and write.at >= message.created_at
+            if since_it_came and (change.close or change.add_labels) and not refused:
+                return True
+    return False
 
 
 def _drop(tx: Transaction, work: Work, why: str = "It was closed or relabelled while it waited.") -> None:
@@ -176,7 +191,8 @@ def advance(router: Router, tx: Transaction, agent_id: str, being_pasted: str | 
         elif recalled:
             tx.update(Work, work.key, state="done")
             issue = tx.get(KnownIssue, work.issue_key)
-            send(Round(router, tx), tx.get(Agent, agent_id), issue, wording.taken_away(issue))
+            if not _gave_it_up(tx, issue, work):
+                send(Round(router, tx), tx.get(Agent, agent_id), issue, wording.taken_away(issue))
         else:
             holding.append(work)
     # A blocked issue leaves room for another, or an agent could never get the sub-issues of its own.

@@ -112,7 +112,8 @@ async def _make(router: Router, write: IssueWrite, again: bool, state: str) -> W
     try:
         changed = await router.bus.call(WRITE_CHANGE, change)
     except TryLater:
-        await router.database.run(lambda tx: tx.update(IssueWrite, write.id, state="unsure"))
+        if state == "answered":  # With no caller to try again, it stays `running` for the next start to complete.
+            await router.database.run(lambda tx: tx.update(IssueWrite, write.id, state="unsure"))
         raise
     except Problem as problem:
         gone = isinstance(problem, NotFound) and change.close
@@ -160,7 +161,7 @@ def _store(tx: Transaction, change: Change, write_id: str, digest: str, caller: 
 
 
 def _abandon(router: Router, tx: Transaction, change: Change, gone: bool) -> None:
-    """No poll shows that an issue was deleted, and it must not stop its agent's queue for ever."""
+    """An issue that is deleted or hidden from the hub must not stop its agent's queue for ever."""
     tx.update(IssueWrite, change.id, expected=[], state="answered")
     if gone and change.number and (issue := known.find_issue(tx, change.repo, change.number)):
         with work.one_round(router, tx) as now:

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING
 
 from services.sources.context import Sources
 from shared import secrets
-from shared.errors import Conflict
+from shared.errors import Conflict, NotFound
 
 if TYPE_CHECKING:
     from services.sources.github.client import Client
+
+
+class Gone(NotFound):
+    """GitHub says that it has been deleted."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 from services.sources.context import Sources
-from services.sources.github.access import connect, credentials_of
+from services.sources.github.access import Gone, connect, credentials_of
 from services.sources.github.reading import stamp, waited_for
 from shared.contracts import github_wire as wire
 from shared.contracts.base import Call, Model, Page
@@ -42,9 +42,14 @@ async def read_open_issues(sources: Sources, request: wire.InRepository, call: C
     return Page(items=[issue.model_copy(update={"body": None}) for issue in issues if not issue.pull_request])
 
 
-@topic.handles(wire.READ_DEPENDENCIES)
-async def read_dependencies(sources: Sources, request: wire.OneIssue, call: Call) -> Page[wire.Dependency]:
-    return Page(items=await waited_for((await connect(sources)).repository(request.repo), request.number))
+@topic.handles(wire.READ_STANDING)
+async def read_standing(sources: Sources, request: wire.OneIssue, call: Call) -> wire.Standing:
+    api = (await connect(sources)).repository(request.repo)
+    try:
+        issue = await api.get(f"/issues/{request.number}", Issue, remember=True)
+    except Gone:  # A 404 may only mean that the token has lost its access.
+        return wire.Standing(now=None)
+    return wire.Standing(now=issue, waits_for=await waited_for(api, request.number))
 
 
 @topic.handles(wire.READ_PERMISSION)

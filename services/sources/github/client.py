@@ -14,7 +14,7 @@ import httpx
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from services.sources.github.access import Credentials
+from services.sources.github.access import Credentials, Gone
 from services.sources.github.limits import is_limited, seconds_to_wait
 from shared.contracts.base import Model
 from shared.errors import Conflict, Invalid, NotAllowed, NotFound, Problem, TryLater
@@ -25,7 +25,7 @@ T = TypeVar("T", bound=Model)
 PAGE = 100
 WRITE_GAP_SECONDS = 1
 SHORT_WAIT_SECONDS = 5  # Someone who waits for an answer is told of any longer limit.
-REMEMBERED_REPLIES = 2000
+REMEMBERED_REPLIES = 3000
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "backline"}
 
 
@@ -144,8 +144,22 @@ class RepositoryApi:
         token = await self.client.token_for(self.name, self.patient)
         return await self.client.send(method, url, token, self.patient, etag, body)
 
-    async def get(self, path: str, model: type[T]) -> T:
-        return read(await self.call("GET", path), model)
+    async def get(self, path: str, model: type[T], remember: bool = False) -> T:
+        """A reply that is remembered is asked for conditionally next time, which costs no quota."""
+        found = read(response := await self._recall(path) if remember else await self.call("GET", path), model)
+        if remember:
+            self._remember(path, response)
+        return found
+
+    async def _recall(self, path: str) -> httpx.Response:
+        earlier = self.client.remembered.pop(self.name + path, None)
+        response = await self.call("GET", path, etag=earlier.headers.get("etag") if earlier else None)
+        return earlier if earlier and response.status_code == 304 else response
+
+    def _remember(self, path: str, response: httpx.Response) -> None:
+        (remembered := self.client.remembered)[self.name + path] = response
+        if len(remembered) > REMEMBERED_REPLIES:
+            del remembered[next(iter(remembered))]
 
     async def pages(self, first: httpx.Response, model: type[T]) -> AsyncIterator[list[T]]:
         yield read_list(response := first, model)
@@ -153,16 +167,10 @@ class RepositoryApi:
             yield read_list(response := await self.call("GET", following["url"]), model)
 
     async def every(self, path: str, model: type[T], remember: bool = False) -> list[T]:
-        """A reply that is remembered is asked for conditionally next time, which costs no quota."""
-        url, remembered = f"{path}{'&' if '?' in path else '?'}per_page={PAGE}", self.client.remembered
-        earlier = remembered.pop(self.name + url, None)
-        first = await self.call("GET", url, etag=earlier.headers.get("etag") if earlier else None)
-        first = earlier if earlier and first.status_code == 304 else first
+        first = await self._recall(url := f"{path}{'&' if '?' in path else '?'}per_page={PAGE}")
         items = [item async for page in self.pages(first, model) for item in page]
         if remember and len(items) < PAGE:
-            remembered[self.name + url] = first
-            if len(remembered) > REMEMBERED_REPLIES:
-                del remembered[next(iter(remembered))]
+            self._remember(url, first)
         return items
 
 
@@ -215,7 +223,9 @@ def _problem(response: httpx.Response, path: str) -> Problem:
         return Conflict(f"GitHub refused the hub's credentials ({said}); its owner can run `backline github login`.")
     if response.status_code == 403:
         return NotAllowed(f"GitHub refused {path} ({said}); give the token or App access to issues and pull requests.")
-    if response.status_code in (404, 410):
+    if response.status_code == 410:
+        return Gone(f"GitHub no longer has {path} ({said}); open another issue if the work remains.")
+    if response.status_code == 404:
         return NotFound(f"GitHub has no {path}, or hides it from the hub; check the name, and the token's access.")
     if response.is_server_error:
         return TryLater(f"GitHub failed with {response.status_code} ({said}); try again later.")
