@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from backline.commands.messages import parse_duration
 from services.router.naming import RESERVED, checked_name, checked_repository, name_from_folder, repository_from_origin
+from services.router.rooms.directory import slug
 from shared.errors import Invalid
 
 
@@ -74,3 +75,7 @@ def test_durations(typed, seconds):
 def test_ambiguous_durations(typed):
     with pytest.raises(Invalid, match="give its unit"):
         parse_duration(typed)
+
+
+def test_a_slug_keeps_the_vowels_of_every_script():
+    assert slug(" Release_Crew! ❤️") == "release-crew" and slug("दिन") != slug("दान")

@@ -1,6 +1,5 @@
 """Finding, making and changing rooms."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -25,7 +24,9 @@ topic = Topic[Router]()
 
 
 def slug(name: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", name).casefold()))
+    """Marks are kept, which `\\w` would drop: they are the vowels of many scripts."""
+    folded = unicodedata.normalize("NFC", name).casefold().replace("\ufe0f", "")  # That one only colours an emoji.
+    return "-".join("".join(each if unicodedata.category(each)[0] in "LMN" else " " for each in folded).split())
 
 
 def joined(agent_ids: Iterable[str]) -> str:
