@@ -4,14 +4,13 @@ from pathlib import Path
 
 import click
 
-from backline import client
 from backline.client import Json, segment
 from backline.commands import gate, plans, task_board
 from backline.commands.common import absolute, json_option, listing, local_time, report, table
 from backline.commands.ledger_calls import call, every, task_line, task_table
 from shared.errors import Invalid
 
-SKILL = Path(__file__).parents[1] / "skills" / "backline-ledger"
+SKILL = Path(__file__).parents[2] / "services/terminal/plugin/skills/backline-ledger"
 
 ledger = click.Group("ledger", help="Sessions, planned tasks and file claims.")
 plan_option = click.option("--plan", "plan_id", metavar="PLAN", help="In this plan alone.")
@@ -238,15 +237,11 @@ def snapshot(file: Path | None, as_json: bool) -> None:
 
 
 @ledger.command()
-@click.option("--install", is_flag=True, help="Add it to the skill store, for every agent.")
 @json_option
-def skill(install: bool, as_json: bool) -> None:
+def skill(as_json: bool) -> None:
     """Print the skill that teaches an agent the ledger."""
-    if install:
-        added = client.call("POST", "/api/skills", path=str(SKILL), tags=["all"], replace=True)
-        return report(as_json, added, f"{added['name']} goes to every agent that reads skills.")
     text = (SKILL / "SKILL.md").read_text("utf-8")
-    return report(as_json, {"path": str(SKILL), "text": text}, text)
+    report(as_json, {"path": str(SKILL), "text": text}, text)
 
 
 COMMANDS = [board, plans.plan, ledger, gate.gate, task_board.task]

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from services.terminal import shipped_skills
 from services.terminal.runtimes.base import Entry, Payload, Reading, Runtime, Session, Setup, Signal, Usage
 from services.terminal.runtimes.common import (
     Dialogs,
@@ -127,6 +128,7 @@ class Claude(Runtime):
         write_private(tools, json.dumps({"mcpServers": {"backline": server}}))
         return [
             *(setup.program, "--mcp-config", str(tools), "--settings", str(settings)),
+            *("--plugin-dir", str(shipped_skills.PLUGIN)),
             *("--append-system-prompt", setup.brief, *self._mode(options)),
             *flags({"--model": options.model, "--effort": options.effort, "--resume": setup.resume}),
             # A conversation otherwise keeps the brief that it began with.

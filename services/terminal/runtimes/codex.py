@@ -9,6 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import ClassVar
 
+from services.terminal import shipped_skills
 from services.terminal.runtimes.base import Entry, Payload, Reading, Runtime, Session, Setup, Signal, Usage
 from services.terminal.runtimes.common import (
     USE_TOOLS,
@@ -102,7 +103,7 @@ class Codex(Runtime):
         overrides = [
             *(f'hooks.{event}=[{{hooks=[{{type="command",command={_toml(setup.hook_command)}}}]}}]' for event in HOOKS),
             f"hooks.state={{{trusted}}}",
-            f"developer_instructions={_toml(setup.brief + USE_TOOLS)}",
+            f"developer_instructions={_toml(setup.brief + USE_TOOLS + shipped_skills.listing())}",
             f"mcp_servers.backline.url={_toml(setup.tools_url)}",
             'mcp_servers.backline.bearer_token_env_var="BACKLINE_TOKEN"',
             'mcp_servers.backline.default_tools_approval_mode="approve"',

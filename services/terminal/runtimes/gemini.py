@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from services.terminal import shipped_skills
 from services.terminal.runtimes import gemini_home
 from services.terminal.runtimes.base import Entry, Payload, Reading, Runtime, Session, Setup, Signal, Usage
 from services.terminal.runtimes.common import (
@@ -121,6 +122,7 @@ class Gemini(Runtime):
             "gemini-extension.json": json.dumps(manifest),
             "hooks/hooks.json": json.dumps({"hooks": dict.fromkeys(HOOKS, hook)}),
             "GEMINI.md": setup.brief + USE_TOOLS,
+            **shipped_skills.files(),
         }
         gemini_home.build(setup.keep / "gemini", self.config_folder(setup), extension)
         chosen = flags({"--model": setup.options.model, "--resume": setup.resume})

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+from services.terminal import shipped_skills
 from services.terminal.runtimes.base import Entry, Options, Payload, Reading, Runtime, Session, Setup, Signal, Usage
 from services.terminal.runtimes.common import USE_TOOLS, Dialogs, failure, flags, name_dialog, tool_input, write_line
 from services.terminal.runtimes.dialogs import Menu, Step, paragraphs, read_menu
@@ -120,6 +121,7 @@ class OpenCode(Runtime):
             raise Invalid("OPENCODE_CONFIG_CONTENT is not a plain JSON object; correct it or unset it.") from None
         config.setdefault("plugin", []).append((setup.folder / "plugin.js").as_uri())
         config.setdefault("instructions", []).append(str(setup.folder / "brief.md"))
+        config.setdefault("skills", {}).setdefault("paths", []).append(str(shipped_skills.FOLDER))
         headers = {"Authorization": "Bearer {env:BACKLINE_TOKEN}"}
         server = {"type": "remote", "url": setup.tools_url, "headers": headers, "oauth": False}
         config.setdefault("mcp", {})["backline"] = server
