@@ -12,8 +12,15 @@ SHORTEST = 8  # A shorter one would be found in text that has nothing to do with
 
 def secret_pattern(config: Config) -> str:
     """It matches any token that a hub issues, and each secret that this process can read."""
-    values = (secrets.read(config, name) or "" for name in (*_NAMES, *secrets.OUTSIDE_SECRETS))
+    values = (_value(config, name) for name in (*_NAMES, *secrets.OUTSIDE_SECRETS))
     return "|".join([TOKENS, *(re.escape(value) for value in values if len(value) >= SHORTEST)])
+
+
+def _value(config: Config, name: str) -> str:
+    try:
+        return secrets.read(config, name) or ""
+    except (OSError, ValueError):  # Its own feature reports that, and no other should fail with it.
+        return ""
 
 
 def holds_a_secret(config: Config, data: bytes) -> bool:

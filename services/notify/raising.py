@@ -1,6 +1,7 @@
 """Every alert starts here: the policy is asked, and what it decides is stored in the same transaction."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 
 from services.notify import channels, desks, notices, policy, storms, told
@@ -10,6 +11,7 @@ from services.notify.tables import Episode, Notice
 from shared.database import Transaction
 from shared.errors import Conflict
 from shared.ids import new_id
+from shared.redaction import secret_pattern
 from shared.team import Member
 
 
@@ -55,7 +57,7 @@ def _raise(notify: Notify, tx: Transaction, agent_id: str, alarm: Alarm, cause: 
         host_id=member.host_id if member else None,
         name=name,
         title=notices.title_of(name, alarm.kind, alarm.reason),
-        text=notices.plain(alarm.text),
+        text=notices.plain(re.sub(secret_pattern(notify.config), "***", alarm.text)),
         turn_state=alarm.state,
         reason=alarm.reason,
         message_id=alarm.message_id,

@@ -242,6 +242,19 @@ def test_the_webhook_is_never_unsigned_in_place_of_signed(team, receiver, tmp_pa
     assert is_signed_with(receiver.requests[1], "mended")
 
 
+def test_no_alert_repeats_a_token(team, receiver):
+    note(team, f"env: {new_agent(team, inbox_only=True).token()}")
+    eventually(lambda: receiver.texts() == ["env: ***"])
+
+
+def test_a_key_that_is_no_text_stops_only_the_webhook(new_hub):
+    hub = new_hub.with_a_desktop().start()
+    hub.kill()
+    (hub.home / "secrets" / "push.webhook").write_bytes(b"\xff\xfe" * 16)
+    note(hub.start(), "still here")
+    eventually(hub.desktop)
+
+
 def test_addresses_that_would_not_work_or_would_leak_are_refused(team):
     for address in ("ftp://host/x", "host/x", "http://", "http://host:port/", "https://me:pw@host/"):
         assert team.api.put("/api/settings/push.webhook.url", json={"value": address}).status_code == 422

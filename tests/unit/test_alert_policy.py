@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from services.notify import told
-from services.notify.channels.apprise import urls_in
+from services.notify.channels.apprise import inert, urls_in
 from services.notify.policy import (
     AskOpened,
     Began,
@@ -189,6 +189,13 @@ def test_apprise_urls_as_people_list_them(between):
     urls = ["ntfy://host/topic?tags=a,b", "mailto://u:p@host?to=a@x,b@x&name=My Hub"]
     found = urls_in("\ufeff" + between.join(urls) + "\n")
     assert [*found.values()] == urls and [name.partition("-")[0] for name in found] == ["ntfy", "mailto"]
+
+
+def test_a_chat_service_is_given_nothing_to_act_on():
+    said = "@everyone <@&12> <!channel> <https://a.example|b> ![](https://a.example) me@example.org a<b"
+    assert inert(said).replace("\u200b", "·") == (
+        "@·everyone <·@·&12> <·!channel> <·https://a.example|b> ![]·(https://a.example) me@example.org a<b"
+    )
 
 
 def test_a_notification_stays_text():

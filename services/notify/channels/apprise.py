@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 SECRET = "APPRISE_URLS"
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{0,30}://"
 
+# Chat services act on `@everyone`, `<!channel>` and `<address|label>`, and hide a link's address or fetch an image.
+_ACTS = re.compile(r"(?<![^\W_])@(?=[\w&])|<(?=[!@#]|\w+:)|\](?=\()")
+
+
+def inert(text: str) -> str:
+    """It looks the same, but a zero-width space has broken each of those."""
+    return _ACTS.sub("\\g<0>\u200b", text)
+
 
 def urls_in(text: str) -> dict[str, str]:
     """By a name that gives nothing away. A URL can itself hold commas and spaces."""
@@ -54,7 +62,7 @@ def _service(url: str) -> "apprise.Apprise":
 
 
 def _send(url: str, notice: Notice) -> None:
-    if not _service(url).notify(body=notice.text or notice.title, title=notice.title, body_format="text"):
+    if not _service(url).notify(body=inert(notice.text or notice.title), title=notice.title, body_format="text"):
         raise TryLater("The service did not accept the alert, or cannot be reached.")
 
 

@@ -3,9 +3,8 @@
 from services.notify.channels.base import Channel
 from services.notify.context import Notify
 from services.notify.tables import ASK_BY_ID, Notice, ask_view
-from shared.contracts.base import Nothing
 from shared.contracts.notify import PostView, ShowAlert
-from shared.contracts.secrets import held_secrets
+from shared.contracts.telegram import TELEGRAM_STATUS, ReadStatus
 from shared.database import Transaction
 from shared.errors import Problem
 
@@ -23,11 +22,12 @@ class Telegram(Channel):
 
     async def test(self, notify: Notify, notice: Notice) -> list[PostView]:
         try:
-            held = (await notify.bus.call(held_secrets("sources"), Nothing())).items
+            found = await notify.bus.call(TELEGRAM_STATUS, ReadStatus())
         except Problem as problem:
             return [PostView(channel=self.name, state="failed", detail=str(problem))]
-        if not any(secret.name == "TELEGRAM_TOKEN" and secret.set for secret in held):
-            return [PostView(channel=self.name, state="off", detail="Run `backline telegram setup`.")]
+        if not found.ready:
+            detail = found.trouble or "Nobody is paired. " * bool(found.bot) + "Run `backline telegram setup`."
+            return [PostView(channel=self.name, state="failed" if found.trouble else "off", detail=detail)]
         await notify.database.run(lambda tx: self.take(notify, tx, notice))
-        detail = "It is queued for the paired chat. If it does not arrive, run `backline doctor`."
+        detail = f"It is queued for the paired chat. {found.trouble or 'If it does not come, run `backline doctor`.'}"
         return [PostView(channel=self.name, state="waiting", detail=detail)]
