@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from services.terminal.context import Terminal
@@ -19,20 +20,21 @@ from shared.contracts.telegram import (
     SaveChunk,
     Saved,
 )
-from shared.errors import Conflict, Invalid, NotAllowed, NotFound, TooLarge
+from shared.errors import Conflict, Invalid, NotAllowed, NotFound, TooLarge, TryLater
 from shared.redaction import holds_a_secret
 from shared.topic import Topic
+from shared.waiting import wait_for
 
 topic = Topic[Terminal]()
 
 FOLDER = "attachments"
+PRUNE_SECONDS = 3600
 # The first has each process's environment, and the second the start-up secrets under Compose.
 _CLOSED = (Path("/proc"), Path("/run/backline"))
 
 
 @topic.handles(SAVE_CHUNK)
 async def save_chunk(terminal: Terminal, request: SaveChunk, call: Call) -> Saved:
-    await terminal.need_settings()
     try:
         return Saved(path=str(await asyncio.to_thread(_save, terminal, request)))
     except OSError as error:
@@ -41,11 +43,8 @@ async def save_chunk(terminal: Terminal, request: SaveChunk, call: Call) -> Save
 
 def _save(terminal: Terminal, chunk: SaveChunk) -> Path:
     """A repeat writes the same bytes to the same place."""
-    attachments = terminal.places.kept(chunk.agent_id) / FOLDER
-    path = attachments / chunk.folder / chunk.name
-    if not chunk.offset:
-        _prune(attachments, time.time() - terminal.settings.retention_days * 86400)
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path = terminal.places.kept(chunk.agent_id) / FOLDER / chunk.folder / chunk.name
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
         file.seek(chunk.offset)
         file.write(chunk.data)
@@ -54,8 +53,22 @@ def _save(terminal: Terminal, chunk: SaveChunk) -> Path:
     return path
 
 
-def _prune(attachments: Path, before: float) -> None:
-    for folder in attachments.glob("*"):
+@topic.at_start
+async def start(terminal: Terminal) -> None:
+    terminal.spawn(_prune_forever(terminal))
+
+
+async def _prune_forever(terminal: Terminal) -> None:
+    while True:
+        change = terminal.settings_changes.next
+        with suppress(TryLater, OSError):
+            await terminal.need_settings()
+            await asyncio.to_thread(_prune, terminal, time.time() - terminal.settings.retention_days * 86400)
+        await wait_for(change, PRUNE_SECONDS)
+
+
+def _prune(terminal: Terminal, before: float) -> None:
+    for folder in terminal.places.kept("").glob(f"*/{FOLDER}/*"):
         if folder.lstat().st_mtime < before:
             shutil.rmtree(folder, ignore_errors=True)
 

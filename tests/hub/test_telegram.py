@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,8 @@ def test_only_the_person_with_the_code_is_served_and_the_token_is_kept_nowhere(n
         seen = hub.json("telegram", "setup")["code"]
         phone.write(f"/start {seen}", chat=phone.group())
         assert not hub.call("GET", "/api/telegram?wait=60")["pairing"]
+        tried = hub.call("POST", "/api/notify/test")["items"]
+        assert [post["state"] for post in tried if post["channel"] == "telegram"] in (["off"], ["failed"])
 
         code = hub.json("telegram", "setup", input=f"Use this token to access the HTTP API:\r\n{TOKEN}\r\n")["code"]
         for text in ("/start", f"/start {seen}", "/status", "/tell web the stranger's words"):
@@ -95,6 +98,11 @@ def test_only_the_person_with_the_code_is_served_and_the_token_is_kept_nowhere(n
         phone.next("reads its inbox")
         assert {sent.chat for sent in phone.sent} == {OWNER["id"]} and len(web.inbox()) == 1
         assert [check["ok"] for check in telegram_check(hub)] == [True]
+        hub.run("notify", "test", check=False)
+        phone.next("Alerts reach you here")
+        hub.run("backup", str(hub.root / "backup.zip"))
+        with zipfile.ZipFile(hub.root / "backup.zip") as backup:
+            backup.extractall(hub.root / "unpacked")
 
         eventually(lambda: not phone.updates)
         hub.kill()
@@ -181,6 +189,7 @@ def test_files_reach_the_agent_outside_its_folder(hub, phone, web):
     first, second = map(Path, re.findall(r"Attached \w+: (\S+)", read_by(web, "what is wrong here?")))
     assert (first.read_bytes(), second.read_bytes(), second.name) == (PNG, b"notes", "my_notes_x_.txt")
     assert not first.is_relative_to(web.folder) and list(web.folder.iterdir()) == []
+    os.utime(first.parent, (1, 1))
     hub.kill("terminal")
     late = phone.write(document=phone.file(b"late"), caption="/tell web while its host is away")
     phone.write("and this after it", reply_to=late)
@@ -188,6 +197,8 @@ def test_files_reach_the_agent_outside_its_folder(hub, phone, web):
     hub.start()
     read_by(web, "and this after it")
     assert "while its host is away" in web.inbox()[-2]["text"]
+    eventually(lambda: not first.exists())
+    assert second.exists()
     huge = phone.file(b"x") | {"file_size": 21 * 2**20}
     assert "over 20 MB" in phone.ask(None, document=huge, caption="/tell web big").text
 

@@ -36,6 +36,8 @@ def shown(pieces):
         ("|a|b|\n|-|-|\n|1|2|", "<pre>|a|b|\n|-|-|\n|1|2|</pre>"),
         ("rm \u202efdp.x\x00", "rm \ufffdfdp.x\ufffd"),
         ("#", "#"),
+        ("tap **/stop**, @all_of_you", "tap <code>/stop</code>, <code>@all_of_you</code>"),
+        ("/etc/hosts a/b me@example.org https://x.org/a", "/etc/hosts a/b me@example.org https://x.org/a"),
         (f"[a](http://a.{'b' * 2000})", f"a (http://a.{'b' * 2000})"),
         (">" * 60 + " deep", "&gt;" * 60 + " deep"),
     ],
@@ -50,6 +52,22 @@ def test_emoji_and_a_long_code_block_are_split_whole_and_in_order():
     pieces = parts("", markdown(f"{emoji}\n\n```\n{code}\n```"))
     assert 3 <= len(pieces) <= 5 and shown(pieces) == emoji + "".join(code.split())
     assert pieces[-1].startswith("<pre>if a&lt;")
+
+
+@pytest.mark.parametrize(
+    "text", ["[" * 39_000 + " *a*", "*a* " * 4000, "|a" * 500 + "\n" + "|-" * 500 + "\n" + "a\n" * 1000], ids=len
+)
+def test_markdown_that_would_take_long_or_fill_the_chat_is_shown_as_it_is(text):
+    assert "".join(parts("", markdown(text))) == text
+
+
+def test_thousands_of_commands_make_few_parts():
+    assert len(parts("", markdown("/a " * 10_000))) < 10
+
+
+def test_a_long_ordinary_text_is_still_rendered():
+    section = "## Step\n\n" + "Some words that are quite plain. " * 8 + "**Run** `make_all`.\n\n- one\n- two\n\n"
+    assert all("<b>Run</b>" in piece for piece in parts("", markdown(section * 120))[:-1])
 
 
 def test_a_family_is_not_cut_apart():

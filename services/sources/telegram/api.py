@@ -36,13 +36,15 @@ def _request() -> HTTPXRequest:
 class Api:
     def __init__(self, token: str, url: str) -> None:
         self._token, self._requests, root = token, (_request(), _request()), url.rstrip("/")
+        # An address has the colon escaped, and an error page may repeat the address.
+        self._key = token.rpartition(":")[2] or token
         self._bot = telegram.Bot(token, f"{root}/bot", f"{root}/file/bot", *self._requests)
 
     async def _call(self, call: Awaitable[T]) -> T:
         try:
             return await call
         except errors.TelegramError as error:
-            raise _translated(error, error.message.replace(self._token, "***")) from None
+            raise _translated(error, error.message.replace(self._key, "***")) from None
 
     async def identify(self) -> tuple[int, str]:
         me = await self._call(self._bot.get_me())

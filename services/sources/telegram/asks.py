@@ -33,10 +33,10 @@ _RESULTS = {
 MAX_OPTIONS = 20
 
 
-def _buttons(ask: AskView) -> Buttons:
+def _buttons(telegram: Telegram, ask: AskView) -> Buttons:
     """Their data may have 64 bytes."""
     options = [
-        [(f"{number}. {option}"[:60], f"{PRESS} {ask.id} {number}")]
+        [(f"{number}. {telegram.secrets.sub('***', option)}"[:60], f"{PRESS} {ask.id} {number}")]
         for number, option in enumerate(ask.options[:MAX_OPTIONS], 1)
     ]
     choices = [
@@ -61,7 +61,7 @@ def show(telegram: Telegram, tx: Transaction, place: posts.Place, title: str, as
         "\n".join([ask.text, *[""] * bool(options), *options]),
         heading=title,
         style=lambda text: [*rendering.preformatted(text), *rendering.plain(hint)],
-        buttons=_buttons(ask),
+        buttons=_buttons(telegram, ask),
         ask_id=ask.id,
     )
 

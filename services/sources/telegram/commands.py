@@ -85,6 +85,9 @@ class Commands:
     def _note(self, text: str) -> Outcome:
         return lambda tx: posts.note(self._telegram, tx, self._place, text)
 
+    def _quote(self, text: str) -> Outcome:
+        return lambda tx: posts.say(self._telegram, tx, self._place, text, style=rendering.quoted)
+
     def _name(self) -> str:
         if not self._agent:
             raise Invalid("Name the agent after the command; /status lists them.")
@@ -130,7 +133,7 @@ class Commands:
             f"{each.to}, from {each.sender}: {each.preview}\n    {WAITS.get(each.condition or 'ready', each.condition)}"
             for each in page.items
         ]
-        return self._note("\n".join([*lines, *["… and more."] * bool(page.next)]) or "Nothing waits.")
+        return self._quote("\n".join([*lines, *["… and more."] * bool(page.next)]) or "Nothing waits.")
 
     async def _asks(self) -> Outcome:
         found = (await self._call(LIST_ASKS, ListAsks())).items
@@ -151,7 +154,7 @@ class Commands:
                 lines = (f"{label}: {text}" for label, text in fields.items() if text)
                 blocks.append("\n".join([f"{update.agent}, {_age(report.age_seconds)}", *lines]))
         silent = ", ".join(update.agent for update in updates if not update.report)
-        return self._note("\n\n".join([*blocks, *[f"No report: {silent}"] * bool(silent)]) or "There are no agents.")
+        return self._quote("\n\n".join([*blocks, *[f"No report: {silent}"] * bool(silent)]) or "There are no agents.")
 
     async def _group(self) -> Outcome:
         if self._words == ["off"]:

@@ -18,9 +18,13 @@ MAX_TAGS = 100  # Telegram ignores the entities past these, and a link would los
 PART_UNITS, PART_BYTES, PART_TAGS = 3700, 30_000, 90
 MAX_HEADING, MAX_ADDRESS = 120, 2000
 MAX_NESTING = 40
+# Past these, a text is shown as it is: it would hold up the database's thread, or fill a chat with tiny parts.
+MAX_EFFORT, MAX_STYLED = 10_000, 15 * PART_TAGS
 
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LINK = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?", re.ASCII)
+# Outside code, Telegram makes a `/command` something to tap, and notifies whoever has an `@name`.
+_LIVE = re.compile(r"((?<![\w/<>])/[A-Za-z0-9_]{1,64}(?:@\w+)?(?![\w/<>])|(?<!\w)@[A-Za-z0-9_]{3,32}(?!\w))")
 _STYLES = {"strong": "b", "em": "i", "s": "s"}
 _JOINER = "\u200d"
 
@@ -52,6 +56,26 @@ def with_code(text: str) -> list[Run]:
     return [Run(piece, ("code",) * (at % 2)) for at, piece in enumerate(re.split("`([^`\n]+)`", visible(text)))]
 
 
+def inert(runs: Sequence[Run]) -> list[Run]:
+    """For words that are not the hub's own."""
+    made = []
+    for run in runs:
+        safe = any(tag.split()[0] in ("pre", "code", "a") for tag in run.tags)
+        pieces = [run.text] if safe else _LIVE.split(run.text)
+        made += [Run(piece, _as_code(run.tags) if at % 2 else run.tags) for at, piece in enumerate(pieces)]
+    return made
+
+
+def quoted(text: str) -> list[Run]:
+    runs = inert(plain(text))
+    return runs if len(runs) <= MAX_STYLED else preformatted(text)
+
+
+def _as_code(tags: Sequence[str]) -> tuple[str, ...]:
+    """Code can be inside no style."""
+    return (*(tag for tag in tags if tag == "blockquote"), "code")
+
+
 def without_markup(part: str) -> str:
     return html.unescape(re.sub("<[^>]*>", "", re.sub(r'<a href="([^"]*)">(.*?)</a>', r"\2 (\1)", part)))
 
@@ -66,11 +90,21 @@ def parser() -> "MarkdownIt":
 
 
 def markdown(text: str) -> list[Run]:
-    tokens = parser().parse(text := visible(text))
+    if _effort(text := visible(text)) > MAX_EFFORT:
+        return quoted(text)
+    tokens = parser().parse(text)
     if any(token.level >= MAX_NESTING - 1 for token in tokens):  # The parser drops what lies deeper.
-        return plain(text)
-    runs = list(_blocks(tokens, text.split("\n")))
-    return runs if any(run.text.strip() for run in runs) else plain(text)
+        return quoted(text)
+    runs = inert(list(_blocks(tokens, text.split("\n"))))
+    usable = any(run.text.strip() for run in runs) and sum(len(run.tags) for run in runs) <= MAX_STYLED
+    return runs if usable else quoted(text)
+
+
+def _effort(text: str) -> int:
+    """The parser's, roughly. It fills each row of a table out to the widest."""
+    blocks = (block.split("\n") for block in text.split("\n\n"))
+    cells = sum(len(rows) * max(row.count("|") for row in rows) for rows in blocks)
+    return 2 * cells + 3 * (text.count("[") + text.count("\n")) + sum(map(text.count, "*_~`"))
 
 
 def _blocks(tokens: Sequence["Token"], lines: Sequence[str]) -> Iterator[Run]:
@@ -125,8 +159,8 @@ def _inline(block: "Token", around: tuple[str, ...]) -> Iterator[Run]:
             if address and not linked and token.markup != "autolink":  # Such as a file's path.
                 yield Run(f" ({parser().normalizeLinkText(address)})", tags)
             linked = False
-        elif token.type == "code_inline" and not linked:  # Code can be inside no style.
-            yield Run(token.content, (*(tag for tag in around if tag == "blockquote"), "code"))
+        elif token.type == "code_inline" and not linked:
+            yield Run(token.content, _as_code(around))
         else:
             yield Run("\n" if token.type.endswith("break") else visible(token.content), tags)
 
