@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from shared import processes
 from tests.conftest import scratch_hub
@@ -227,6 +234,7 @@ class Ledger(RuleBasedStateMachine):
         assert receipt["tasks_still_active"] == sum(task.status == "active" for task in tasks)
         self.ended[self.active.pop(who)] = "completed"
 
+    @precondition(lambda self: "visitor" in self.active)
     @rule()
     def die(self):
         session = self.open_session("visitor")
