@@ -20,6 +20,7 @@ _HEADLINES = {
     "fail": "failed",
     "merged": "is merged",
     "limit": "hit a limit",
+    "interrupted": "broke off",
     "note": "says",
     "reminder": "has a reminder",
     "dead_agent": "has ended",

@@ -20,7 +20,8 @@ _LIMIT = re.compile(
 )
 
 Starter = Literal["person", "routine", "other"]
-Ending = Literal["completed", "failed", "interrupted"]
+Ending = Literal["completed", "failed", "interrupted", "cut_off"]
+"""`interrupted` is a stop that was asked for, or the agent's own end, which is told as a `Trouble`."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,9 @@ def decide(happening: Happening, memory: Memory, wanted: NotifySettings, now: fl
             memory = replace(_between_turns(memory), turn=by)
             return Decision(replace(memory, unsettled=True, given_at=now) if by == "person" else memory)
         case Ended():
+            # An end is told again once what it waited for has gone, and `notify.all` has had it already.
+            if happening.state == "completed" and not memory.turn and wanted.notify_all:
+                return Decision(replace(memory, unsettled=False))
             return _ended(happening, _between_turns(memory), wanted, now)
         case AskOpened(text):
             return Decision(memory, _if(wanted.notify_needs, Alarm("ask", text, state)))
@@ -155,7 +159,7 @@ def _if(condition: bool, alarm: Alarm) -> tuple[Alarm, ...]:
 def _ended(ended: Ended, memory: Memory, wanted: NotifySettings, now: float) -> Decision:
     if ended.state == "interrupted":
         return Decision(replace(memory, unsettled=False, broke_off_at=now))
-    if ended.state == "failed":
+    if ended.state != "completed":
         return _failed(ended, memory, wanted)
     finished = memory.unsettled and not ended.more_to_come
     settles = finished and not ended.open_asks
@@ -174,6 +178,8 @@ def _failed(ended: Ended, memory: Memory, wanted: NotifySettings) -> Decision:
     loud = wanted.notify_all or (theirs and wanted.notify_settled) or (needed and wanted.notify_needs)
     text, reason = ended.text.strip() or "Failed", "limit" if at_limit else "error"
     alarm = Alarm("fail", text, "failed", reason, ended.message_id, for_person=loud)
+    if ended.state == "cut_off":
+        alarm = replace(alarm, state="interrupted", reason="interrupted")
     memory = replace(memory, unsettled=memory.unsettled and not theirs, at_limit=at_limit)
     return Decision(memory, _if(loud or wanted.notify_settled, alarm))
 

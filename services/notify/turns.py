@@ -32,7 +32,8 @@ def began(notify: Notify, tx: Transaction, event: TurnBegan) -> None:
 @topic.consumes(TurnEnded)
 def ended(notify: Notify, tx: Transaction, event: TurnEnded) -> None:
     asks = in_the_way(tx, event.agent_id)
-    ending = policy.Ended(event.state, event.text, event.by_person, event.message_id, event.waiting, asks)
+    state: policy.Ending = "cut_off" if event.cut_off else event.state
+    ending = policy.Ended(state, event.text, event.by_person, event.message_id, event.waiting, asks)
     consider(notify, tx, event.agent_id, ending, event.at)
 
 

@@ -10,6 +10,7 @@ from services.router.context import Router
 from services.router.directory import own_agent
 from services.router.messages import shown_outcome, views
 from services.router.tables import Agent, Body, Message
+from services.router.threads import reporting
 from shared.contracts.base import Call, Page
 from shared.contracts.messages import ACKNOWLEDGE, READ_INBOX, Acknowledge, InboxItem, ReadInbox, Receipt
 from shared.contracts.terminal import Note
@@ -68,6 +69,7 @@ async def acknowledge(router: Router, request: Acknowledge, call: Call) -> Page[
             )
         if unread:
             hops.begin_turn(tx, agent.id, min(message.hop for message in unread), time.time())
+            reporting.settle(router, tx, agent.id)
         return [addressed(tx, agent, message_id) for message_id in ids]
 
     agent = await router.database.run(lambda tx: own_agent(tx, request.name, call))

@@ -10,6 +10,7 @@ from services.router import feed, queue
 from services.router.context import Router
 from services.router.directory import live_statuses, named_agent
 from services.router.tables import WAITING, Agent, Body, Feed, Message
+from services.router.threads import reporting
 from shared.contracts import messages as contract
 from shared.contracts.alerts import AlertsCleared
 from shared.contracts.base import Call, Page, moment
@@ -160,6 +161,7 @@ async def cancel(router: Router, request: OneMessage, call: Call) -> MessageView
         if not (message := cancellable(tx)).finished_at:
             by = tx.get(Agent, call.agent_id).name if call.agent_id else "the owner"
             queue.finish(router, tx, message, "cancelled", f"Cancelled by {by}.")
+            reporting.settle(router, tx, message.agent_id)
         return tx.get(Message, message.seq)
 
     message = await router.database.run(cancellable)

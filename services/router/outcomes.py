@@ -7,6 +7,7 @@ from services.router.context import Router
 from services.router.metrics import OUTCOMES
 from services.router.queue import BY_ID, FROM_THE_PERSON, advance, finish, notify_agent, retract_offer, tell_its_source
 from services.router.tables import Agent, Message, Step
+from services.router.threads import reporting
 from shared.contracts.alerts import AlertKind, AlertRaised
 from shared.contracts.terminal import Settled
 from shared.database import Transaction
@@ -46,6 +47,7 @@ def settled(router: Router, tx: Transaction, event: Settled) -> None:
         budget.count_turn(router, tx, agent.id, time.time())
     if event.outcome != "failed":
         hops.begin_turn(tx, agent.id, message.hop, event.at)
+        reporting.turn_follows(tx, agent.id)
     else:
         text = f"Message {message.id} was not delivered to {agent.name}: {event.detail}"
         _alert(

@@ -10,7 +10,7 @@ from services.router.tables import WAITING, Agent, Message, Turn
 from services.router.threads import reporting
 from shared.contracts.terminal import Note, Noted
 from shared.contracts.threads import without_references
-from shared.contracts.turns import FAILED, Edited, TurnBegan, TurnEnded
+from shared.contracts.turns import CUT_OFF, FAILED, WORDLESS, Edited, TurnBegan, TurnEnded
 from shared.database import Transaction
 from shared.topic import Topic
 
@@ -70,9 +70,10 @@ def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note, next_id:
     hops.look_for_work(router, tx, agent)
     message = _message(tx, agent, turn.answering)
     state: Literal["completed", "failed", "interrupted"] = "completed"
-    if ending.kind == "no_reply":
+    if ending.kind == "no_reply" and ending.text != WORDLESS:
         state = "failed" if ending.text.startswith(FAILED) else "interrupted"
     queued = select(func.count()).where(Message.agent_id == agent.id, WAITING, Message.outcome == "stored")
+    queued = queued.where(Message.id != turn.answering)  # A quick turn can end before its delivery is reported.
     # Notes come late, so a message that waited for this turn may have left the queue by now.
     following = _message(tx, agent, next_id) if next_id else None
     has_left = bool(following and following.finished_at and following.created_at <= ending.at)
@@ -82,6 +83,7 @@ def _ended(router: Router, tx: Transaction, agent: Agent, ending: Note, next_id:
         by_person=_is_the_persons(turn.answering, message),
         via=message.via if message else None,
         state=state,
+        cut_off=ending.kind == "no_reply" and ending.text == CUT_OFF,
         text=ending.text.removeprefix(FAILED) if state == "failed" else ending.text,
         waiting=has_left + (agent.waiting if agent.waiting > 100 else tx.execute(queued).scalar_one()),
         at=ending.at,

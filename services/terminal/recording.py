@@ -20,12 +20,13 @@ from services.terminal import transcripts
 from services.terminal.condition import Observation
 from services.terminal.context import Terminal
 from services.terminal.edits import edited_paths
+from services.terminal.endings import why_no_reply
 from services.terminal.pasting import opening_id
 from services.terminal.runtimes.base import Entry, Payload, Usage
 from services.terminal.tables import Bookmark, Seen, Unsent
 from shared.contracts.terminal import Note, Noted, Spent
 from shared.contracts.timeline import EntryKind, Tokens
-from shared.contracts.turns import FAILED, Edited
+from shared.contracts.turns import Edited
 from shared.database import Transaction
 from shared.errors import TryLater
 from shared.limits import MAX_TEXT_BYTES
@@ -116,8 +117,8 @@ class Recorder:
             return
         cut_short = watcher.status.state == "blocked" or seen.reading.turn_ended
         if self.open_prompt is not None and (complete or cut_short):
-            said = watcher.status.detail
-            await self._no_reply(FAILED + said if said else "The turn ended with no reply.")
+            interrupted_ago = 0 if watcher.interrupting.locked() else now - watcher.interrupted_at
+            await self._no_reply(why_no_reply(seen, watcher.status.detail, interrupted_ago))
         self.awaits_reply = self.open_prompt is not None
         self._unread &= not complete
 

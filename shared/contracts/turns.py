@@ -8,6 +8,9 @@ from shared.contracts.terminal import HostEvent
 
 FAILED = "The turn failed: "
 """Opens a `no_reply` note that gives the error."""
+STOPPED = "The turn was stopped, and has no reply."
+CUT_OFF = "The turn broke off with no reply, and nobody had stopped it."
+WORDLESS = "The turn ran to its end with no reply."
 
 
 class MessageArrived(Event):
@@ -49,6 +52,8 @@ class TurnEnded(Event):
     via: str | None
     state: Literal["completed", "failed", "interrupted"]
     """`interrupted`: it ended with no reply and no error, as after Esc or when the agent ended."""
+    cut_off: bool = False
+    """It was interrupted, but nobody asked for that and its agent still runs."""
     text: str
     """Its reply, or why there is none."""
     waiting: int

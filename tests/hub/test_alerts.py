@@ -9,12 +9,13 @@ import pytest
 
 from tests.conftest import scratch_hub
 from tests.hub.test_mcp import over_http, session
+from tests.support.bots import new_bot
 from tests.support.person import attached
 from tests.support.receiver import Receiver, is_signed_with
 from tests.support.waiting import eventually
 
 NUMBERS = itertools.count()
-CHANGED = ("notify.needs", "notify.all", "push.webhook.secret", "timing.desk_seconds")
+CHANGED = ("notify.needs", "notify.all", "push.webhook.secret", "timing.desk_seconds", "bots.idle_seconds")
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,10 @@ def shown(agent):
 
 def states(agent):
     return [(each["kind"], each["state"]) for each in agent.hub.notices() if each["agent_id"] == agent.started["id"]]
+
+
+def timeline(agent):
+    return agent.hub.call("GET", f"/api/agents/{agent.name}/timeline")["items"]
 
 
 def posts(hub, notice_id):
@@ -128,6 +133,46 @@ def test_messages_in_a_row_settle_once_and_a_stop_is_quiet(team, receiver):
     app.release()
     eventually(lambda: "three" in receiver.texts())
     assert receiver.texts() == ["three"]
+
+
+def test_work_settles_when_the_message_that_it_waited_for_is_cancelled(team, receiver):
+    app = new_agent(team)
+    app.deliver("%%hold %%say finished")
+    app.until(state="busy")
+    queued = app.tell("never mind")
+    team.run("agent", "pause", app.name)
+    app.release()
+    eventually(lambda: "finished" in [each["text"] for each in timeline(app)])
+    assert states(app) == []
+    team.run("queue", "cancel", queued)
+    eventually(lambda: shown(app) == [(f"{app.name} is done", "finished")])
+
+
+def test_a_turn_with_no_reply_alerts_unless_the_person_stopped_it(team, receiver):
+    app = new_agent(team)
+    app.deliver("%%ask make")
+    eventually(lambda: shown(app))
+    team.run("agent", "deny", app.name)
+    app.deliver("%%mute hook")
+    eventually(lambda: len(shown(app)) == 2)
+    app.deliver("%%hold %%mute dropped")
+    app.until(state="busy")
+    app.release()
+    eventually(lambda: app.inspect() and len(shown(app)) == len(receiver.requests) == 3, within=60)
+    assert [title.removeprefix(app.name) for title, _ in shown(app)] == [" is asking", " is done", " broke off"]
+    assert [receiver.bodies()[2][field] for field in ("kind", "state", "reason")] == ["fail", *["interrupted"] * 2]
+
+
+def test_a_bot_that_goes_to_sleep_alerts_nobody(team, receiver):
+    app, bot = new_agent(team, inbox_only=True), new_bot(team, "miso")
+    team.set("bots.idle_seconds", 0.3)
+    sent = call_as(app, "POST", "/api/messages", to="miso", text="hello").json()["id"]
+    team.until(sent, within=60, outcome="delivered")
+    bot.until(state="offline")
+    assert bot.turn("%%say for you") == "for you"
+    bot.until(state="offline")
+    note(team, "the last")
+    eventually(lambda: receiver.texts() == ["for you", "the last"])
 
 
 def test_agents_that_work_together_alert_nobody(team, receiver):

@@ -5,6 +5,7 @@ what happens to `standin.log`. It replies "ok", unless the prompt has a directiv
   %%hold          keep the turn running until `release` changes, or Esc is pressed
   %%say TEXT      reply with that
   %%fail TEXT     end the turn with that error
+  %%mute HOW      end the turn with no reply: `hook` reports that end, and `dropped` does not
   %%run COMMAND   run a shell command first
   %%edit PATH     change that file with the Edit tool first
   %%ask A;B       ask permission for each of these commands in turn
@@ -230,6 +231,9 @@ class Agent:
                 self.record("assistant", id=f"{self.session}{self.turn_ends}{now}", model="standin", usage=usage)
             if error := self.directive("fail"):
                 self.hook("StopFailure", error="rate_limit", last_assistant_message=error)
+            elif how := self.directive("mute"):
+                if how == "hook":
+                    self.hook("Stop")
             else:
                 self.hook("Stop", last_assistant_message=self.directive("say") or "ok")
             self.turn_ends = 0

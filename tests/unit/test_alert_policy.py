@@ -28,6 +28,7 @@ PERSON, BOT, ROUTINE = Began("person"), Began("other"), Began("routine")
 DONE, FAILED = Ended("completed", "All green", True), Ended("failed", "API Error: 500", True)
 LIMIT, STOPPED = Ended("failed", "Claude AI usage limit reached", True), Ended("interrupted", "", True)
 BOT_DONE, BOT_FAILED, BOT_LIMIT = (replace(each, by_person=False) for each in (DONE, FAILED, LIMIT))
+CUT_OFF = Ended("cut_off", "It broke off", True)
 EARLY = replace(DONE, more_to_come=1)
 ASK, DIED, STALLED = AskOpened("rm -r build"), Trouble("dead_agent", "It ended"), Trouble("stalled", "No sign")
 NEEDS, FINISHED, REMINDER, DIGEST = (Note(why, "Look") for why in ("needs_you", "done", "reminder", "digest"))
@@ -75,6 +76,9 @@ RULES = {
     "and leaves the person's work open": ([PERSON, EARLY, BOT, BOT_FAILED, BOT, BOT_DONE], "(fail) done"),
     "a stop ends the episode quietly": ([PERSON, STOPPED, BOT, BOT_DONE], ""),
     "a turn that a death cut off fails on the webhook": ([BOT, STOPPED, DIED], "(fail) dead_agent"),
+    "a turn of the person's that the agent cut off fails": ([PERSON, CUT_OFF, BOT, BOT_DONE], "fail"),
+    "and another's does on the webhook": ([BOT, replace(CUT_OFF, by_person=False)], "(fail)"),
+    "an end that is told again, with nothing left to wait for, settles": ([PERSON, EARLY, DONE, DONE], "done"),
     "a death ends the episode": ([PERSON, DIED, BOT, BOT_DONE], "(fail) dead_agent"),
     "needs_you alerts, once a turn": ([BOT, NEEDS, NEEDS, BOT_DONE, BOT, NEEDS], "note refused note"),
     "and leaves the settle to come": ([PERSON, NEEDS, DONE], "note done"),
@@ -98,6 +102,7 @@ SWITCHES = {
     "settled off leaves limits": ({"settled": False}, [PERSON, LIMIT], "fail"),
     "reminders off": ({"reminders": False}, [ROUTINE, DIGEST, DUE, NEEDS], "note"),
     "all": ({"all": True}, [BOT, BOT_DONE, PERSON, EARLY, BOT, BOT_FAILED, PERSON, DONE], "done done fail done"),
+    "all tells an end once": ({"all": True}, [PERSON, EARLY, DONE], "done"),
     "all leaves a stop quiet": ({"all": True}, [PERSON, STOPPED], ""),
 }
 

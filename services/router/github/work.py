@@ -18,6 +18,7 @@ from services.router.github.tables import IssueWrite, KnownIssue, Link, Work
 from services.router.naming import name_key
 from services.router.swarms import seams
 from services.router.tables import Agent, Message
+from services.router.threads import reporting
 from shared.contracts.github_wire import Arrival, Change
 from shared.database import Transaction
 from shared.errors import Conflict, NotFound, TryLater
@@ -198,6 +199,7 @@ def advance(router: Router, tx: Transaction, agent_id: str, being_pasted: str | 
     # A blocked issue leaves room for another, or an agent could never get the sub-issues of its own.
     if best and all(work.rank == BLOCKED and best.rank != BLOCKED for work in holding):
         _hand(Round(router, tx), tx.get(Agent, agent_id), best)
+    reporting.settle(router, tx, agent_id)  # What was taken back may be all that the owner's work waited for.
 
 
 def _take_back(router: Router, agent_id: str, message_id: str) -> None:

@@ -44,7 +44,7 @@ def turn_ended(router: Router, tx: Transaction, agent: Agent, message: Message |
         tx.update(Sleeper, agent.id, summary=summary, ending=event.state, active_at=event.at, idle_since=idle_since)
         if thread := tx.find(Thread, agent.id):
             _thread_turn_ended(router, tx, thread, sleeper.maker_id, message, event)
-    if (working := _working_for(tx, agent.id)) and event.state == "completed":
+    if ((working := _working_for(tx, agent.id)) or event.waiting) and event.state == "completed":
         tx.put(Unsettled, agent.id, ending=event.model_dump_json())
     return event.model_copy(update={"waiting": event.waiting + working})
 
@@ -119,10 +119,19 @@ def _working_for(tx: Transaction, agent_id: str) -> int:
 
 
 def settle_above(router: Router, tx: Transaction, agent_id: str) -> None:
-    """When the last thread stops with no report, no turn follows. So the end of the one before is told again."""
     for maker_id in finding.makers_of(tx, agent_id):
-        unsettled, maker = tx.find(Unsettled, maker_id), tx.find(Agent, maker_id)
-        if unsettled and maker and not maker.waiting and not _working_for(tx, maker_id):
-            tx.delete(Unsettled, maker_id)
-            ending = TurnEnded.model_validate_json(unsettled.ending)
-            router.outbox.add(tx, ending.model_copy(update={"waiting": 0, "at": time.time()}))
+        settle(router, tx, maker_id)
+
+
+def settle(router: Router, tx: Transaction, agent_id: str) -> None:
+    """When its last thread or queued message goes with no turn to follow, the end of the one before is told again."""
+    unsettled, agent = tx.find(Unsettled, agent_id), tx.find(Agent, agent_id)
+    if unsettled and agent and not agent.waiting and not _working_for(tx, agent_id):
+        tx.delete(Unsettled, agent_id)
+        ending = TurnEnded.model_validate_json(unsettled.ending)
+        router.outbox.add(tx, ending.model_copy(update={"waiting": 0, "at": time.time()}))
+
+
+def turn_follows(tx: Transaction, agent_id: str) -> None:
+    """A message has been delivered, and word of its prompt may come later."""
+    tx.delete(Unsettled, agent_id)
