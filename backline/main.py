@@ -13,6 +13,7 @@ from backline.commands import (
     compose,
     continuity,
     github,
+    google,
     hooks,
     hosts,
     hub,
@@ -50,6 +51,7 @@ class InTheOrderGiven(click.Group):
         *reports.COMMANDS,
         *telegram.COMMANDS,
         *github.COMMANDS,
+        *google.COMMANDS,
         *swarms.COMMANDS,
         *hooks.COMMANDS,
         *ledger.COMMANDS,
@@ -74,7 +76,7 @@ def backline() -> None:
     """Run terminal AI agents as one team, and deliver messages to them safely."""
 
 
-for command in (*continuity.AGENT_COMMANDS, *asks.AGENT_COMMANDS, *timeline.AGENT_COMMANDS):
+for command in (*continuity.AGENT_COMMANDS, *asks.AGENT_COMMANDS, *timeline.AGENT_COMMANDS, *google.AGENT_COMMANDS):
     agents.agent.add_command(command)
 
 

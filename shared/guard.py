@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from shared.service import Service
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-OPEN_PATHS = ("/health",)
+OPEN_PATHS = ("/health", "/oauth/google")  # The second carries a one-time proof.
 # These check their own signatures, and they alone may be exposed.
 SIGNED_PATHS = re.compile(r"/webhooks/github|/hook/[^/]+/?")
 # A browser can be asked for a password, but not for a bearer token.

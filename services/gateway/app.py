@@ -4,6 +4,7 @@ from services.gateway import (
     exposure,
     gate,
     github,
+    google,
     openapi,
     relay,
     rest,
@@ -21,6 +22,6 @@ from shared.team import following_the_team
 def create(config: Config) -> Gateway:
     modules = (tokens, gate, secrets, doctor, backup, relay, github, exposure, managing, receiving)
     gateway = Gateway(config, [*(module.topic for module in modules), following_the_team(managing.follow)])
-    for module in (rest, stream, openapi, tools, github, receiving):
+    for module in (rest, stream, openapi, tools, github, google, receiving):
         module.add_routes(gateway)
     return gateway

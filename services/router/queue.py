@@ -167,7 +167,8 @@ def clear_held_alert(router: Router, tx: Transaction, message: Message) -> None:
 
 
 def queue_instead(router: Router, tx: Transaction, steer: Message) -> None:
-    tx.update(Message, steer.seq, outcome="stored", rank=NORMAL, finished_at=None)
+    rank = PRIORITY if steer.sender.endswith(":high") else NORMAL  # A high subscription's batch goes first.
+    tx.update(Message, steer.seq, outcome="stored", rank=rank, finished_at=None)
     tx.execute(_COUNT_WAITING, agent_id=steer.agent_id, change=1)
     advance(router, tx, steer.agent_id)
 

@@ -8,6 +8,7 @@ from sqlmodel import col, delete, select
 from services.router import features
 from services.router.context import Router
 from services.router.directory import calling_agent, own_agent
+from services.router.subscriptions import granted_sets
 from services.router.swarms.seams import is_member
 from services.router.tables import Agent, ToolChoice
 from services.router.threads.seams import is_bot, is_thread
@@ -45,6 +46,7 @@ def _sets(tx: Transaction, agent: Agent | None) -> Page[ToolSet]:
     chosen = set(choice.sets if choice else DEFAULT_SETS)
     if agent and not own:
         chosen.update(*(sets for plays, sets in _ROLES if plays(tx, agent.id)))
+    chosen.update(granted_sets(tx, agent.id) if agent else ())
     chosen -= {name for name, feature in contract.NEEDS.items() if not features.is_on(tx, feature)}
     if agent and agent.inbox_only:
         chosen.discard("session")

@@ -89,9 +89,9 @@ def _read(terminal: Terminal, request: ReadChunk) -> Chunk:
     if not stat.S_ISREG((found := path.stat()).st_mode):
         raise Invalid(f"{request.path} is not a file, so nothing was sent; pack a folder into an archive first.")
     if not found.st_size:
-        raise Invalid(f"{request.path} is empty, and Telegram takes no empty file; leave it out.")
+        raise Invalid(f"{request.path} is empty, so nothing was sent; leave it out.")
     if found.st_size > MAX_UPLOAD_BYTES:
-        raise TooLarge(f"{request.path} is over Telegram's 50 MB, so nothing was sent; compress or split it.")
+        raise TooLarge(f"{request.path} is over 50 MB, so nothing was sent; compress or split it.")
     with path.open("rb") as file:
         if not request.offset and holds_a_secret(terminal.config, file.read(MAX_UPLOAD_BYTES)):
             raise NotAllowed(f"{request.path} holds one of Backline's secrets, so nothing was sent; remove that first.")

@@ -17,6 +17,8 @@ AlertKind = Literal[
     "held_post",
     "over_budget",
     "kept_worktree",
+    "sign_in",
+    "uncertain_send",
 ]
 
 

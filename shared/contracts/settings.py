@@ -7,12 +7,14 @@ from shared.contracts.agents import RuntimeName
 from shared.contracts.base import Model, Nothing, Operation, Page, Request
 from shared.contracts.bots import BotSettings
 from shared.contracts.github import GitHubSettings
+from shared.contracts.google import GoogleSettings
 from shared.contracts.hooks import HookSettings
 from shared.contracts.ledger import LedgerSettings
 from shared.contracts.memory import MemorySettings
 from shared.contracts.notify import NotifySettings
 from shared.contracts.routines import RoutineSettings
 from shared.contracts.speech import SpeechSettings
+from shared.contracts.subscriptions import SubscriptionSettings
 from shared.contracts.telegram import TelegramSettings
 
 CHANGED = "broadcast.settings"
@@ -38,6 +40,8 @@ HostName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$")]
 
 
 class Settings(
+    GoogleSettings,
+    SubscriptionSettings,
     RoutineSettings,
     MemorySettings,
     BotSettings,

@@ -10,6 +10,7 @@ from shared.contracts import (
     bots,
     continuity,
     github,
+    google,
     ledger,
     memory,
     messages,
@@ -43,7 +44,7 @@ SETS: dict[str, dict[str, AnyOperation]] = {
     "history": {"timeline": timeline.READ_TIMELINE, "usage": timeline.READ_USAGE},
     **{
         name: tools
-        for part in (github, swarms, notify, reports, telegram, ledger, bots, rooms, memory, routines)
+        for part in (github, swarms, notify, reports, telegram, ledger, bots, rooms, memory, routines, google)
         for name, tools in part.TOOL_SETS.items()
     },
 }
