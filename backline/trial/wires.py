@@ -95,8 +95,9 @@ def _responses_events(request: Json, words: Iterable[str], call: Call | None) ->
 
 
 def _gemini_prompt(request: Json) -> str | None:
-    # Turns that got no answer are merged into one.
-    return request["contents"][-1]["parts"][-1].get("text") if request.get("tools") else None
+    # Turns that got no answer are merged into one, and a hook's context follows as a part of its own.
+    parts = [part for part in request["contents"][-1]["parts"] if "<hook_context>" not in part.get("text", "")[:20]]
+    return parts[-1].get("text") if parts and request.get("tools") else None
 
 
 def _gemini_events(request: Json, words: Iterable[str], call: Call | None) -> Iterator[Json]:

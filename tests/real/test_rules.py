@@ -1,11 +1,9 @@
 """What the model received is the truth, and what a command left on the disk."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
-from backline.trial import wires
 from shared.contracts.rules import ENFORCING_RUNTIMES
 from tests.real.scenarios import LONG, Trial
 from tests.real.test_capabilities import CLIS, start
@@ -13,18 +11,6 @@ from tests.support.calling import Caller
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
-
-
-@pytest.fixture(autouse=True)
-def reading_past_a_hooks_context(monkeypatch):
-    """Gemini CLI sends it as a part of its own, after the prompt."""
-    usual = wires.GEMINI.prompt
-
-    def prompt(request):
-        parts = [part for part in request["contents"][-1]["parts"] if "<hook_context>" not in part.get("text", "")[:20]]
-        return usual({**request, "contents": [{"parts": parts}]})
-
-    monkeypatch.setattr(wires, "GEMINI", replace(wires.GEMINI, prompt=prompt))
 
 
 @pytest.mark.parametrize("runtime", CLIS)
