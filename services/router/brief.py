@@ -11,6 +11,7 @@ from services.router.directory import named_agent, own_agent
 from services.router.github.known import brief_paragraph
 from services.router.sanitise import without_controls
 from services.router.tables import Agent, Host, Template
+from services.router.threads.preparing import with_its_role
 from shared.contracts import brief as contract
 from shared.contracts.agents import OneAgent, Tag
 from shared.contracts.base import Call, Nothing, Page
@@ -97,7 +98,9 @@ async def set_template(router: Router, request: contract.SetTemplate, call: Call
 
 @topic.handles(contract.PREVIEW_BRIEF)
 async def preview(router: Router, request: OneAgent, call: Call) -> Brief:
-    return await router.database.run(lambda tx: brief_for(tx, own_agent(tx, request.name, call)))
+    agent = await router.database.run(lambda tx: own_agent(tx, request.name, call))
+    brief = await router.database.run(lambda tx: brief_for(tx, agent))
+    return Brief(text=await with_its_role(router, agent, brief.text), scopes=brief.scopes)
 
 
 _ORPHANED = col(Template.key).startswith("agent:") & col(Template.key).not_in(select("agent:" + col(Agent.id)))

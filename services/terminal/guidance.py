@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 topic = Topic[Terminal]()
 
 SEARCHED_CHARACTERS = 2000
+NO_SELF_PROMPTS = "Such a prompt could pass for the owner's, and unlock a standing rule. Use `routine_set` instead."
 _ENVELOPE = re.compile(r"\A\s*\[via:[^\]]*\]( \(queued [^)]*\))?")
 
 
@@ -103,6 +104,9 @@ class Guide:
             if rule.refuses:
                 others = [own for usual, names in runtime.tool_names.items() for own in names if rule.names(usual)]
                 lines.append((runtime.tool_hook, rule.pattern(others), rule.word, runtime.refusal(rule.refusal)))
+        if runtime.self_prompting_tools and any(rule.word for rule in self._rules):
+            tools = f"^(?:{'|'.join(runtime.self_prompting_tools)})$"
+            lines.append((runtime.tool_hook, tools, "", runtime.refusal(NO_SELF_PROMPTS)))
         return ["\t".join(line) for line in lines]
 
     def unlocked(self) -> list[str]:

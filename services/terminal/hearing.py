@@ -91,7 +91,8 @@ class Hearing:
     async def answer(self, payload: Payload, have_printed: Printer) -> None:
         guide, runtime = self.guide, self._watcher.runtime
         if guide.has_any and (prompt := runtime.prompt(payload)) is not None:
-            await guide.hear(prompt)
+            if "agent_id" not in payload:  # A subagent's prompt is the model's own writing.
+                await guide.hear(prompt)
             if blocks := await guide.blocks(prompt):
                 await have_printed(runtime.at_prompt(blocks))
         elif reminders.is_due(payload):

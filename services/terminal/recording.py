@@ -24,6 +24,7 @@ from services.terminal.endings import why_no_reply
 from services.terminal.pasting import opening_id
 from services.terminal.runtimes.base import Entry, Payload, Usage
 from services.terminal.tables import Bookmark, Seen, Unsent
+from shared.contracts.memory import without_memory
 from shared.contracts.terminal import Note, Noted, Spent
 from shared.contracts.timeline import EntryKind, Tokens
 from shared.contracts.turns import Edited
@@ -69,6 +70,7 @@ class Recorder:
 
     def note(self, tx: Transaction, kind: EntryKind, text: str, ref: str | None = None) -> None:
         limit = {"tool": TOOL_CHARACTERS, "reply": MAX_TEXT_BYTES}.get(kind, PROMPT_CHARACTERS)
+        text = without_memory(text) if kind == "prompt" else text
         note = Note(at=time.time(), kind=kind, text=storable(text, limit), ref=ref)
         tx.insert(Unsent, agent_id=self._agent_id, note=note.model_dump_json())
         tx.after_commit(self._terminal.notes_added.set)

@@ -16,6 +16,12 @@ MAX_IMPORTED = 200
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]")
 
 
+def without_memory(prompt: str) -> str:
+    """With no prompt hook, the block follows the message. It stays out of the timeline, which others may read."""
+    before, opening, rest = prompt.rpartition("\n<memory>\n")
+    return before.rstrip() if opening and rest.rstrip().endswith("\n</memory>") else prompt
+
+
 def plain(text: object) -> object:
     """It may end up in a terminal."""
     return _UNSAFE.sub("", text.replace("\r\n", "\n")).strip() if isinstance(text, str) else text

@@ -17,10 +17,12 @@ from shared.words import spaced
 
 GUIDANCE_CHANGED = "broadcast.guidance"
 GATE_CHANGED = "broadcast.gate"
-ENFORCING_RUNTIMES = ("claude", "codex", "gemini")
+ENFORCING_RUNTIMES = ("claude", "codex", "gemini", "opencode")
 
 # What follows one of these was put into a message by the hub or a CLI, and may quote anyone.
 _QUOTED = re.compile(r"<references|<handover|\[via:|--- Content from referenced files")
+# A quotation, as Telegram's replies bring, and a thread's name, which an agent may have chosen.
+_BORROWED = re.compile(r"(?m)^ *> .*|(?<!\S)>\S+")
 
 
 def _one_line(text: object) -> object:
@@ -118,7 +120,7 @@ def rules_block(rules: Iterable[Standing], unlocked: Iterable[str] = ()) -> str:
 
 def words_said(words: Iterable[str], message: str) -> list[str]:
     """Those that stand in it as whole words."""
-    own = spaced(_QUOTED.split(as_typed(message), 1)[0])
+    own = spaced(_BORROWED.sub(" ", _QUOTED.split(as_typed(message), 1)[0]))
     return [word for word in words if spaced(word) in own]
 
 

@@ -34,6 +34,7 @@ def test_a_first_bot_is_one_command_away(hub):
     assert "no runtime 'nope'" in hub.refusal("bot", "create", "other", "--runtime", "nope")
     changed = hub.json("bot", "set", "assistant", "--persona-file", "-", "--look", 9, input="\ufeffCook.\r\nWell.\r\n")
     assert (changed["persona"], changed["summary"], changed["look"]["fur"]) == ("Cook.\nWell.", "Cook.", "black")
+    assert hub.json("brief", "preview", "assistant")["text"].endswith("Your persona:\nCook.\nWell.")
     assert "asleep" in hub.run("bot", "list").stdout
     assert made["dir"] in hub.run("bot", "remove", "assistant").stdout and Path(made["dir"]).is_dir()
     assert "general-purpose" in hub.json("bot", "create", "--inbox-only")["persona"]

@@ -1,6 +1,7 @@
 """Threads, their reports, and mentions."""
 
 import itertools
+from contextlib import suppress
 
 import pytest
 
@@ -112,6 +113,38 @@ def test_a_thread_is_no_wider_than_its_launcher(hub, project):
     bot.tool("thread_update", threadId=thread.id, provider="claude")
     thread.turn("again")
     assert thread.bodies()[-1].count("your own conversation so far") == 1 and "] work" in thread.bodies()[-1]
+
+
+def test_enforced_rules_follow_a_launch_and_a_fork_and_no_runtime_sheds_them(hub, bot, project):
+    rule = hub.call("POST", "/api/rules", text="No shell", agent=bot.name, tools="Bash", enforce=True)["id"]
+    with pytest.raises(Refused, match=f"aider cannot enforce the standing rule {rule}"):
+        bot.launch("work", project=project, provider="aider")
+    with pytest.raises(Refused, match="cannot enforce"):
+        bot.tool("bot_create", name="loose", persona="Anything goes.", provider="aider")
+    thread = bot.launch("%%run true", project=project)
+    thread.finishes()
+    assert any(f"Standing rule {rule}" in each["printed"] for each in thread.events("hook"))
+    with pytest.raises(Refused, match="cannot enforce"):
+        bot.tool("thread_update", threadId=thread.id, provider="aider")
+    fork = hub.call("POST", f"/api/threads/{thread.id}/fork")["name"]
+    eventually(lambda: [each["id"] for each in hub.call("GET", f"/api/rules?agent={fork}")["items"]] == [rule])
+
+
+def test_the_turn_for_a_report_may_send_the_digest_of_the_routine_behind_it(hub, project):
+    bot = new_bot(hub, "digester")
+    hub.call("POST", "/api/routines", agent=bot.name, prompt="%%hold", at="in 0.2s")
+
+    def sends(digest):
+        with suppress(Refused):  # Until notify has heard of this turn.
+            bot.tool("notify_person", reason="digest", text=digest)
+        return any(each["text"] == digest for each in hub.notices())
+
+    eventually(lambda: sends("The routine's turn uses up its own."), 60)
+    bot.launch("work", project=project, title="%%hold").finishes()  # So the turn for its report lasts.
+    bot.release()
+    eventually(lambda: sends("All is well."), 60)
+    assert len(bot.prompts()) == 2
+    hub.call("DELETE", f"/api/bots/{bot.name}")
 
 
 def test_an_agent_reaches_its_own_project_only(hub, bot, project):

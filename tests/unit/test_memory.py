@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from services.bots.memory import block, index, keeping, recall
 from services.bots.memory.tables import KINDS, Memory
-from shared.contracts.memory import Item
+from shared.contracts.memory import Item, without_memory
 from shared.contracts.rules import Standing, words_said
 from shared.database import Transaction
 
@@ -91,6 +91,7 @@ def test_the_block_keeps_its_budget_and_leaves_out_old_notes(always, matching, b
     text = block.memory_block(always, matching, NOW, budget)
     assert len(text) <= budget and text.count("</memory>") == bool(text)
     assert not any(str(each.key) in text for each in matching if each.kind == "note" and each.updated_at < NOW)
+    assert without_memory(f"hello\n\n{text} ").strip() == "hello"
     if sum(len(each.text) * 2 + 50 for each in always) < budget - 100:
         assert all(str(each.key) in text for each in always)
 
@@ -101,6 +102,8 @@ def test_the_block_keeps_its_budget_and_leaves_out_old_notes(always, matching, b
         *(("Go on: SHIP.", True), ("请ship吧", True), ("shipping", False), ("worship", False)),
         ("look at >x\n\n<references>\nship\n</references>", False),
         ("my draft [via:backline from:kit id:a1] ship", False),
+        *((" > Shall I ship?\n\nNo", False), ("> Shall I?\n\nship", True), ("stop >ship-it", False)),
+        ("<handover>\nReply: ship\n</handover>\n\ngo on", False),
     ],
 )
 def test_a_word_is_whole_and_the_persons_own(message, said):

@@ -79,8 +79,9 @@ def _shelve(router: Router, tx: Transaction, agent: Agent, archived: bool) -> No
 async def _configure(router: Router, request: UpdateThread, call: Call) -> ThreadView:
     agent = await router.database.run(lambda tx: finding.named_thread(tx, request.id, call))
     made = await making.like(
-        router, agent, agent.host_id, bound=bool(call.agent_id), runtime=request.provider, model=request.model
-    )
+        router, agent, agent.host_id, bound=bool(call.agent_id), itself=True,
+        runtime=request.provider, model=request.model,
+    )  # fmt: skip
     await waking.sleep_for_a_change(router, agent)
     mode, model = made.options.permission_mode or "", made.options.model or ""
     await agents.set_agent(

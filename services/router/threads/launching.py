@@ -134,6 +134,7 @@ async def _start(
             **dict(finding.thread_view(tx, agent.id)), new=True, message_id=draft.id if draft else None
         )
 
+    new = replace(new, copy_of=source.id if source else None)
     if in_worktree:
         planned = await worktrees.plan(
             router, new.making.host_id, new.checkout, new.title, new.making.id, base or "HEAD"

@@ -17,6 +17,7 @@ from services.router.threads import finding, laws, reporting, worktrees
 from services.router.threads.tables import Sleeper, Thread
 from shared.contracts.agents import Options
 from shared.contracts.bots import AgentMade
+from shared.contracts.rules import ENFORCING_RUNTIMES, LIST_RULES, ListRules
 from shared.contracts.swarms import NewWorktree
 from shared.contracts.terminal import CHECK_OPTIONS, CheckOptions
 from shared.contracts.threads import ThreadKind
@@ -42,11 +43,15 @@ async def like(
     host_id: str,
     *,
     bound: bool,
+    itself: bool = False,
     runtime: str | None = None,
     model: str | None = None,
     mode: str | None = None,
 ) -> Making:
-    """Start as `model_agent` does, but for what is given. When `bound`, that may not widen its permissions."""
+    """Start as `model_agent` does, but for what is given. When `bound`, that may not widen its permissions.
+
+    With `itself`, it is `model_agent` that will start so, and not a new agent.
+    """
     usual = model_agent.runtime if model_agent else router.settings.agents_default_runtime
     theirs, runtime = options_of(model_agent) if model_agent else Options(), runtime or usual
     await check_runtime(router, host_id, runtime)
@@ -54,6 +59,8 @@ async def like(
         raise NotAllowed(f"`{mode}` is wider than your own mode, `{theirs.permission_mode or 'ask'}`; leave it out.")
     if bound and runtime != usual and theirs.args:
         raise NotAllowed(f"The owner's arguments for {usual} may be limits, which {runtime} would lose; keep {usual}.")
+    if bound and model_agent and runtime not in (usual, *ENFORCING_RUNTIMES):
+        await _check_no_rule_is_lost(router, model_agent, runtime, itself)
     kept = theirs if runtime == usual else Options(profile=theirs.profile)
     refusals = []
     for each in [mode] if mode else laws.modes_within(theirs.permission_mode):
@@ -66,6 +73,14 @@ async def like(
         else:
             return Making(host_id, runtime, wanted, model_agent if bound else None)
     raise refusals[-1]
+
+
+async def _check_no_rule_is_lost(router: Router, agent: Agent, runtime: str, itself: bool) -> None:
+    await router.outbox.drained("bots")
+    for rule in (await router.bus.call(LIST_RULES, ListRules(agent=agent.name))).items:
+        if rule.on and rule.enforce and (rule.inherit or itself):
+            others = ", ".join(ENFORCING_RUNTIMES)
+            raise NotAllowed(f"{runtime} cannot enforce the standing rule {rule.id}; choose one of {others}.")
 
 
 def depth_below(tx: Transaction, maker: Agent | None, same_kind: Callable[[Transaction, str], bool]) -> int:
@@ -110,6 +125,8 @@ class NewThread:
     parent_id: str | None = None
     reports: bool = False
     worktree: NewWorktree | None = None
+    copy_of: str | None = None
+    """The agent that it is a fork of, or an aside to. That one's enforced rules bind it, as a launcher's do."""
 
 
 def _cause(tx: Transaction, launcher: Agent | None) -> dict[str, object]:
@@ -146,7 +163,7 @@ def record_thread(router: Router, tx: Transaction, new: NewThread) -> Agent:
         turn_ended_at=now,
         created_at=now,
     )
-    maker_id = making.maker.id if making.maker else None
+    maker_id = making.maker.id if making.maker else new.copy_of
     router.outbox.add(tx, AgentMade(agent_id=agent.id, maker_id=maker_id, checkout=new.checkout))
     team.announce(router, tx, agent.id)
     return agent

@@ -6,7 +6,9 @@ from services.router.context import Router
 from services.router.tables import Agent
 from services.router.threads import seams, worktrees
 from services.router.threads.tables import Sleeper, Thread
+from shared.contracts.base import Nothing
 from shared.contracts.bots import READ_PERSONAS, PersonaView, Whose
+from shared.contracts.rules import RENEW_GUIDANCE
 from shared.contracts.terminal import Launch
 from shared.database import Transaction
 from shared.errors import TryLater
@@ -38,7 +40,9 @@ async def personas(router: Router, agent_ids: Sequence[str]) -> dict[str, Person
     return (await router.bus.call(READ_PERSONAS, Whose(agent_ids=list(agent_ids)))).by_agent
 
 
-async def prepared(router: Router, agent: Agent, launch: Launch) -> Launch:
+async def with_its_role(router: Router, agent: Agent, brief: str) -> str:
+    """The brief, and after it what only a bot or a thread is told."""
+
     def read(tx: Transaction) -> tuple[bool, Thread | None, Agent | None]:
         thread = tx.find(Thread, agent.id)
         launcher = tx.find(Agent, tx.get(Sleeper, agent.id).maker_id) if thread and thread.reports else None
@@ -48,12 +52,20 @@ async def prepared(router: Router, agent: Agent, launch: Launch) -> Launch:
     if is_bot:
         if not (found := (await personas(router, [agent.id])).get(agent.id)):
             raise TryLater(f"The bots service has no persona for {agent.name} yet; try again.")
-        return launch.model_copy(update={"brief": f"{launch.brief}\n\n{BOT}{found.persona}", "subagents": False})
+        return f"{brief}\n\n{BOT}{found.persona}"
     if not thread:
-        return launch
-    await router.outbox.drained("bots")  # Which then knows whose rules hold for it.
-    told = THREAD + (LAUNCHED.format(name=launcher.name) if launcher else "")
-    if thread.worktree:
+        return brief
+    launched = LAUNCHED.format(name=launcher.name) if launcher else ""
+    return f"{brief}\n\n{THREAD}{launched}" + (BRANCH.format(branch=thread.branch) if thread.worktree else "")
+
+
+async def prepared(router: Router, agent: Agent, launch: Launch) -> Launch:
+    # It does not start until its host has the rules that it inherits.
+    if not await router.outbox.drained("bots"):
+        raise TryLater(f"The bots service has yet to say which rules bind {agent.name}; try again.")
+    await router.bus.call(RENEW_GUIDANCE, Nothing(), agent.host_id)
+    is_bot, thread = await router.database.run(lambda tx: (seams.is_bot(tx, agent.id), tx.find(Thread, agent.id)))
+    if thread and thread.worktree:
         await worktrees.make(router, agent, thread.worktree)
-        told += BRANCH.format(branch=thread.branch)
-    return launch.model_copy(update={"brief": f"{launch.brief}\n\n{told}"})
+    brief = await with_its_role(router, agent, launch.brief)
+    return launch.model_copy(update={"brief": brief, "subagents": not is_bot})

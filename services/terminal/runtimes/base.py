@@ -57,6 +57,8 @@ class Runtime(ABC):
     """The hook that runs before a tool, and can refuse it."""
     tool_names: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """Its own names for Claude Code's tools, so that a rule holds after a change of runtime."""
+    self_prompting_tools: tuple[str, ...] = ()
+    """By these the model schedules a prompt for itself, which a hook cannot tell from a typed one."""
 
     takes: tuple[str, ...] = ()
     """Which of `model`, `effort`, `config` and `endpoint` it has."""

@@ -103,6 +103,7 @@ class Claude(Runtime):
         "Edit": ("MultiEdit", "NotebookEdit"),
         "Task": ("Agent",),
     }
+    self_prompting_tools = ("CronCreate", "ScheduleWakeup")
     takes = ("model", "effort", "config", "endpoint")
     efforts = ("low", "medium", "high", "xhigh", "max")
     # Left to itself it starts in auto mode, where a model approves in the person's place.
