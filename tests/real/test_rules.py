@@ -23,7 +23,8 @@ def test_memory_reaches_the_model_and_a_rule_stops_the_shell(new_hub, model, run
     trial = Trial(hub, model, runtime, agent)
     hub.call("POST", "/api/memories", agent=runtime, key="tone", kind="pref", text="Dry as toast")
     trial.rests()
-    trial.turn("hello")
+    trial.arrives(agent.tell("hello"))
+    trial.rests()
     assert "Dry as toast" in trial.request() and "No shell" in trial.request()
     (rule,) = hub.json("rules", "list")["items"]
     assert rule["not_enforced_for"] == ([] if runtime in ENFORCING_RUNTIMES else [runtime])
