@@ -9,6 +9,7 @@ from sqlmodel import Field, col, delete, select
 from services.router import queue
 from services.router.context import Router
 from services.router.messages import shown_outcome
+from services.router.naming import repository_from_origin
 from services.router.tables import Agent, RouterTable
 from shared.contracts.base import Call, Page, moment
 from shared.contracts.events import LIST_EVENTS, EventOutcome, EventView, ListEvents, RecipientView
@@ -125,8 +126,10 @@ def view(tx: Transaction, event: SourceEvent, call: Call) -> EventView:
 
 @topic.handles(LIST_EVENTS)
 async def list_events(router: Router, request: ListEvents, call: Call) -> Page[EventView]:
-    wanted = request.model_dump(include={"source", "scope", "outcome"}, exclude_none=True)
+    wanted = request.model_dump(include={"source", "outcome"}, exclude_none=True)
     query = select(SourceEvent).filter_by(**wanted).order_by(col(SourceEvent.id).desc()).limit(request.limit + 1)
+    if scope := request.scope:
+        query = query.where(col(SourceEvent.scope).in_([scope, repository_from_origin(scope) or scope]))
     if (position := request.position()) is not None:
         query = query.where(SourceEvent.id < position)
 

@@ -159,6 +159,7 @@ def test_events_and_status_say_who_got_what_and_why(project):
 
     shown = project.hub.run("events", "--repo", project.repo.upper()).stdout
     assert f"to {app.name} (owner): {recipient['message']} delivered" in shown and "No agent is named nobody." in shown
+    assert project.hub.run("events", "--repo", f"https://github.com/{project.repo}").stdout == shown
     assert re.search(rf"^{project.repo} .*#2 opened by {OWNER}: ignored$", project.hub.run("status").stdout, re.M)
     assert f"`for:{app.name}`" in project.hub.call("GET", f"/api/agents/{app.name}/brief")["text"]
     (repository,) = project.hub.json("status")["repositories"]

@@ -1,5 +1,6 @@
 """What GitHub's routing asks of swarms, and tells them."""
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from services.router.context import Router
@@ -11,18 +12,24 @@ COORDINATOR = "coordinator"
 CLOSED = "Its issue was closed."
 ENDINGS = Changes()
 
+_MEMBERS = select(SwarmMember.agent_id)
+_WORKING_ON = select(Swarm).where(
+    Swarm.repo_key == bindparam("repo"),
+    Swarm.number == bindparam("number"),
+    (col(Swarm.state) == "starting") | (col(Swarm.state) == "running"),
+)
+
 
 def is_member(tx: Transaction, agent_id: str) -> bool:
     return tx.find(SwarmMember, agent_id) is not None
 
 
 def member_ids(tx: Transaction) -> set[str]:
-    return set(tx.execute(select(SwarmMember.agent_id)).scalars())
+    return set(tx.execute(_MEMBERS).scalars())
 
 
 def working_on(tx: Transaction, repo: str, number: int) -> Swarm | None:
-    live = col(Swarm.state).in_(("starting", "running"))
-    return tx.first(select(Swarm).where(Swarm.repo_key == repo.lower(), Swarm.number == number, live))
+    return tx.first(_WORKING_ON, repo=repo.lower(), number=number)
 
 
 def coordinator_of(tx: Transaction, repo: str, number: int) -> str | None:
