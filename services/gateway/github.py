@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import parse_qs
 
@@ -13,9 +12,9 @@ from starlette.responses import JSONResponse, Response
 from services.gateway.context import Gateway
 from shared import secrets
 from shared.contracts.base import explain
-from shared.contracts.github_wire import READ_EVENTS, TAKE_WEBHOOK, Arrival, GitHubSpoke, Heading, Payload, Webhook
+from shared.contracts.github_wire import READ_EVENTS, Arrival, GitHubSpoke, Heading, Payload
 from shared.contracts.hub import Check
-from shared.errors import Invalid, NotAllowed, Problem, SignInNeeded
+from shared.errors import Invalid, NotAllowed, SignInNeeded
 from shared.http import read_body
 from shared.topic import Topic
 
@@ -37,19 +36,10 @@ def add_routes(gateway: Gateway) -> None:
             arrival = _arrival(request, body, secret)
         else:
             arrival = await asyncio.to_thread(_arrival, request, body, secret)
-        await _store(gateway, arrival)
+        await gateway.database.run(lambda tx: gateway.outbox.add(tx, GitHubSpoke(arrivals=[arrival])))
         return JSONResponse({"id": arrival.id, "outcome": "stored"})
 
     gateway.app.add_route("/webhooks/github", webhook, methods=["POST"])
-
-
-async def _store(gateway: Gateway, arrival: Arrival) -> None:
-    """Straight in the router saves two commits. If that is away or slow, the outbox; the router drops a repeat."""
-    if await gateway.outbox.drained("router", within=0):
-        with suppress(Problem):
-            await gateway.bus.call(TAKE_WEBHOOK, Webhook(arrival=arrival))
-            return
-    await gateway.database.run(lambda tx: gateway.outbox.add(tx, GitHubSpoke(arrivals=[arrival])))
 
 
 def _arrival(request: Request, body: bytes, secret: str) -> Arrival:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field
 
-from shared.contracts.base import Event, Model, Nothing, Operation, Page, Request
+from shared.contracts.base import Event, Model, Operation, Page, Request
 
 Words = Annotated[str, AfterValidator(lambda text: text.replace("\x00", ""))]  # PostgreSQL cannot store a NUL.
 Number = Annotated[int, Field(ge=0, lt=2**63)]
@@ -146,10 +146,6 @@ class GitHubSpoke(Event):
     """The name that was polled, which a repository may have had before it was renamed."""
 
 
-class Webhook(Request):
-    arrival: Arrival
-
-
 class InRepository(Request):
     repo: Annotated[str, Field(description="owner/name")]
 
@@ -196,7 +192,6 @@ class Changed(Model):
     arrivals: list[Arrival]
 
 
-TAKE_WEBHOOK = Operation("take_webhook", "router", Webhook, Nothing, "Store and route a webhook.", timeout=1)
 READ_ISSUE = Operation("read_issue", "sources", OneIssue, Issue, "Read an issue from GitHub.", timeout=25)
 READ_OPEN_ISSUES = Operation(
     "read_open_issues", "sources", InRepository, Page[Issue], "A repository's open issues.", timeout=55

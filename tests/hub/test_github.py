@@ -301,6 +301,7 @@ def test_a_handover_that_another_event_shows_first_brings_no_notice(project):
             github.hub, stamp = hub, github.stamp()
             eventually(lambda: github.stamp() > stamp)
             project.edit(1, body="More.")
+            project.event("issues edited")
 
     github.hub, github.before_reply = None, overtake
     try:

@@ -134,7 +134,7 @@ def test_a_webhook_that_was_answered_outlives_the_gateway_and_a_missed_one_is_ba
     project.open("Work")
     hub.until(project.event("opened")["recipients"][0]["message"], outcome="delivered")
     router = hub.processes["router"]
-    router.send_signal(signal.SIGSTOP)  # It gets the first of these both ways, and the others by the outbox.
+    router.send_signal(signal.SIGSTOP)
     for text in (late := ["First.", "Second.", "Third."]):
         project.comment(1, text)
     router.send_signal(signal.SIGCONT)

@@ -14,8 +14,7 @@ from services.router.github.happenings import SAME_MOMENT_SECONDS, Happening, ha
 from services.router.github.tables import KnownIssue
 from services.router.github.trust import MustAsk
 from services.router.github.work import Round
-from shared.contracts.base import Call, Nothing
-from shared.contracts.github_wire import TAKE_WEBHOOK, Arrival, GitHubSpoke, Webhook
+from shared.contracts.github_wire import Arrival, GitHubSpoke
 from shared.database import Transaction
 from shared.topic import Topic
 from shared.waiting import Changes
@@ -38,12 +37,6 @@ def take_in(router: Router, tx: Transaction, event: GitHubSpoke) -> None:
             _take(now, arrival, event.asked_as)
         for read in event.dependencies:
             dependencies.replace(now, read)
-
-
-@topic.handles(TAKE_WEBHOOK)
-async def take_webhook(router: Router, request: Webhook, call: Call) -> Nothing:
-    await router.database.run(lambda tx: take_in(router, tx, GitHubSpoke(arrivals=[request.arrival])))
-    return Nothing()
 
 
 def _take(now: Round, arrival: Arrival, asked_as: str | None) -> None:
