@@ -128,6 +128,9 @@ def test_enforced_rules_follow_a_launch_and_a_fork_and_no_runtime_sheds_them(hub
         bot.tool("thread_update", threadId=thread.id, provider="aider")
     fork = hub.call("POST", f"/api/threads/{thread.id}/fork")["name"]
     eventually(lambda: [each["id"] for each in hub.call("GET", f"/api/rules?agent={fork}")["items"]] == [rule])
+    hub.call("POST", "/api/rules", id=rule, agent="", project=project)
+    with pytest.raises(Refused, match="cannot enforce"):
+        bot.launch("other work", project=project, provider="aider")
 
 
 def test_the_turn_for_a_report_may_send_the_digest_of_the_routine_behind_it(hub, project):

@@ -68,7 +68,7 @@ async def _launch(router: Router, request: contract.LaunchThread, call: Call, ki
 
     caller, parent, (host_id, checkout), key = await router.database.run(locate)
     made = await making.like(
-        router, caller or parent, host_id, bound=bool(caller),
+        router, caller or parent, host_id, bound=bool(caller), folder=checkout,
         runtime=request.provider, model=request.model, mode=request.permission_mode,
     )  # fmt: skip
     title = making.title_from(request.title or request.prompt)

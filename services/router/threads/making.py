@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from services.router import hops, launches, options, queue, team
 from services.router.context import Router
@@ -44,13 +45,14 @@ async def like(
     *,
     bound: bool,
     itself: bool = False,
+    folder: str = "/",
     runtime: str | None = None,
     model: str | None = None,
     mode: str | None = None,
 ) -> Making:
     """Start as `model_agent` does, but for what is given. When `bound`, that may not widen its permissions.
 
-    With `itself`, it is `model_agent` that will start so, and not a new agent.
+    With `itself`, it is `model_agent` that will start so, and not a new agent. `folder` is a new thread's project.
     """
     usual = model_agent.runtime if model_agent else router.settings.agents_default_runtime
     theirs, runtime = options_of(model_agent) if model_agent else Options(), runtime or usual
@@ -60,7 +62,7 @@ async def like(
     if bound and runtime != usual and theirs.args:
         raise NotAllowed(f"The owner's arguments for {usual} may be limits, which {runtime} would lose; keep {usual}.")
     if bound and model_agent and runtime not in (usual, *ENFORCING_RUNTIMES):
-        await _check_no_rule_is_lost(router, model_agent, runtime, itself)
+        await _check_no_rule_is_lost(router, model_agent, runtime, itself, folder)
     kept = theirs if runtime == usual else Options(profile=theirs.profile)
     refusals = []
     for each in [mode] if mode else laws.modes_within(theirs.permission_mode):
@@ -75,10 +77,13 @@ async def like(
     raise refusals[-1]
 
 
-async def _check_no_rule_is_lost(router: Router, agent: Agent, runtime: str, itself: bool) -> None:
+async def _check_no_rule_is_lost(router: Router, agent: Agent, runtime: str, itself: bool, folder: str) -> None:
     await router.outbox.drained("bots")
-    for rule in (await router.bus.call(LIST_RULES, ListRules(agent=agent.name))).items:
-        if rule.on and rule.enforce and (rule.inherit or itself):
+    own = {rule.id for rule in (await router.bus.call(LIST_RULES, ListRules(agent=agent.name))).items}
+    for rule in (await router.bus.call(LIST_RULES, ListRules())).items:
+        inherited = rule.id in own and (rule.inherit or itself)
+        local = not rule.agent and PurePosixPath(folder).is_relative_to(rule.project or "/")
+        if rule.on and rule.enforce and (inherited or local):
             others = ", ".join(ENFORCING_RUNTIMES)
             raise NotAllowed(f"{runtime} cannot enforce the standing rule {rule.id}; choose one of {others}.")
 
