@@ -3,6 +3,7 @@
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, redirect_stdout
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -64,15 +65,23 @@ def routines(hub):
         time.sleep(5)
         return f"{(sum(process.cpu_times()[:2]) - before) * 20:.1f} % of a core"
 
+    def add_all(numbers, first):
+        """Returns how long it took. A name that is used again replaces that routine."""
+
+        def add(number):
+            due = first + number * SPREAD_SECONDS / ROUTINES
+            at = datetime.fromtimestamp(due, UTC).isoformat()
+            hub.call("POST", "/api/routines", agent=names[number % 10], name=f"r{number}", prompt=str(due), at=at)
+
+        began = time.time()
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(add, numbers))
+        return time.time() - began
+
     yield "Idle, with no routines", idle()
-    began = time.time()
-    for number in range(100):
-        hub.call("POST", "/api/routines", agent=names[0], prompt=f"later {number}", cron="@yearly")
-    first = time.time() + (time.time() - began) * ROUTINES / 100 * 1.5 + 8
-    for number in range(ROUTINES):
-        due = first + number * SPREAD_SECONDS / ROUTINES
-        at = datetime.fromtimestamp(due, UTC).isoformat()
-        hub.call("POST", "/api/routines", agent=names[number % 10], prompt=str(due), at=at)
+    pace = add_all(range(200), time.time() + 86400) / 200
+    first = time.time() + pace * ROUTINES * 1.3 + 8
+    add_all(range(ROUTINES), first)
     yield "Idle, with 10,000", idle()
     time.sleep(max(0, first + SPREAD_SECONDS - time.time()))
     eventually(lambda: sum(each["waiting"] for each in hub.call("GET", "/api/agents")["items"]) == ROUTINES, 60, 1)
