@@ -114,3 +114,13 @@ def test_only_public_addresses_pass():
 def test_no_heavy_library_loads_with_the_service():
     code = "import sys, services.sources.app; print({'googleapiclient', 'httplib2', 'feedparser'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Subject: =?utf-7?q?+2AA-?=", 'Content-Type: text/plain; a="=?utf-7?q?+2AA-?="', "Content-Type: text/plain; a*"],
+)
+def test_a_header_that_the_parser_raises_on_leaves_the_mail_readable(header):
+    message = letters.parse(f"From: a@example.org\r\n{header}\r\n\r\nHello.".encode())
+    assert letters.headers_of(message)["From"] == "a@example.org" and letters.body_of(message) == "Hello."
+    assert letters.decoded(header).encode()

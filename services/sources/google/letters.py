@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from email import message_from_bytes, policy
-from email.headerregistry import HeaderRegistry, UnstructuredHeader
+from email.headerregistry import BaseHeader, HeaderRegistry, UnstructuredHeader
 from email.message import EmailMessage
 from html.parser import HTMLParser
 from typing import Any, cast
@@ -26,8 +26,17 @@ _MEANT = {
 _BLOCKS = {"p", "div", "br", "tr", "li", "ul", "ol", "table", "blockquote", "pre", "hr", *(f"h{n}" for n in "123456")}
 _UNSEEN = ("script", "style", "title")
 
+
+class _Headers(HeaderRegistry):
+    def __call__(self, name: str, value: str) -> BaseHeader:
+        try:
+            return super().__call__(name, value)
+        except (UnicodeError, IndexError):  # Half a surrogate pair in an encoded word, or a parameter like `a*`.
+            return super().__call__(name, value.replace("=?", "= ?").replace("*", ""))
+
+
 # The parsers for addresses, dates and ids raise on malformed ones, which strangers can send.
-_HEADERS = HeaderRegistry()
+_HEADERS = _Headers()
 for _name in (*SHOWN, "Message-ID", "Sender", "Resent-To", "Resent-Cc", "Resent-Bcc"):
     _HEADERS.map_to_type(_name, cast(Any, UnstructuredHeader))
 _POLICY = policy.default.clone(header_factory=_HEADERS)
