@@ -124,3 +124,11 @@ def test_a_header_that_the_parser_raises_on_leaves_the_mail_readable(header):
     message = letters.parse(f"From: a@example.org\r\n{header}\r\n\r\nHello.".encode())
     assert letters.headers_of(message)["From"] == "a@example.org" and letters.body_of(message) == "Hello."
     assert letters.decoded(header).encode()
+
+
+@pytest.mark.parametrize(
+    "markup", ["<!-- 4711 -->", "<style>4711</style>", '<p title="4711">', "</p 4711>", '<img src="data:,4711">']
+)
+def test_an_approval_shows_what_html_would_hide(markup):
+    raw = b"To: a@example.org\r\n" + part("text/html", f"<p>Thanks.</p>{markup}".encode())
+    assert "4711" in composing.review(raw, "me@example.com", None)[1]

@@ -102,6 +102,8 @@ def review(raw: bytes, account: str, original: Json | None) -> tuple[str, str]:
         raise Invalid("The mail has no recipient; give `to`, or `reply_to`.")
     if len(body := letters.body_of(message, every_version=True)) > SHOWN_CHARACTERS:
         raise TooLarge("An approval shows a body of up to 20,000 characters; shorten it, or attach it as a file.")
+    if len(source := letters.telling_html(message)) > SHOWN_CHARACTERS:
+        raise TooLarge("An approval shows up to 20,000 characters of HTML source; use plainer HTML, or attach it.")
     if original:
         sender = one_line(letters.decoded(letters.header_of(original, "From")), 200)
         headers["In reply to"] = f"«{subject_of(original)}» from {sender}"
@@ -112,4 +114,5 @@ def review(raw: bytes, account: str, original: Json | None) -> tuple[str, str]:
     is_html = message.get_body(("html",)) is not None
     facts = {"Account": account, **headers, "Format": "HTML" if is_html else "plain text"}
     lines = [*(f"{name}: {value}" for name, value in facts.items()), "", body, *["", "(sent as HTML)"] * is_html]
+    lines += ["", "--- Its HTML, which holds more than that text ---", source] * bool(source)
     return f"The mail «{one_line(headers.get('Subject', ''), 100)}»", "\n".join(lines)

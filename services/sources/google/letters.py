@@ -25,6 +25,12 @@ _MEANT = {
 }
 _BLOCKS = {"p", "div", "br", "tr", "li", "ul", "ol", "table", "blockquote", "pre", "hr", *(f"h{n}" for n in "123456")}
 _UNSEEN = ("script", "style", "title")
+# Tags that add nothing to what `text_of_html` gives.
+_PLAIN_TAG = re.compile(
+    rf"</?(?:{'|'.join(_BLOCKS)}|a|b|i|u|em|strong|code|td|th|thead|tbody|html|body) ?/?>"
+    r'|<a href="[^"<>]*">|<div dir="(?:ltr|rtl|auto)">',
+    re.IGNORECASE,
+)
 
 
 class _Headers(HeaderRegistry):
@@ -135,13 +141,23 @@ def body_of(part: EmailMessage, every_version: bool = False) -> str:
             versions = [*{" ".join(text.split()): text for text in texts}.values()]
             return "\n\n--- Other mail programs show ---\n".join(versions if every_version else texts[:1])
         return "\n\n".join(texts)
+    text = _text(part)
+    return text_of_html(text) if part.get_content_subtype() == "html" else text.strip("\n").rstrip()
+
+
+def telling_html(message: EmailMessage) -> str:
+    """The source of each HTML part whose text leaves something out, such as a comment, a style or an attribute."""
+    parts = [part for part in message.walk() if part.get_content_type() == "text/html" and not _is_attached(part)]
+    return "\n\n".join(html.strip() for html in map(_text, parts) if "<" in _PLAIN_TAG.sub("", html))
+
+
+def _text(part: EmailMessage) -> str:
     charset = part.get_content_charset("utf-8")
     try:
         text = _content(part).decode(_MEANT.get(charset, charset), "replace")
     except (LookupError, ValueError):
         text = _content(part).decode(errors="replace")
-    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "\ufffd")
-    return text_of_html(text) if part.get_content_subtype() == "html" else text.strip("\n").rstrip()
+    return text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "\ufffd")
 
 
 def attachments_of(part: EmailMessage) -> Iterator[str]:
