@@ -197,6 +197,32 @@ def test_normal_mail_grows_into_one_inert_batch_and_high_mail_goes_first(hub, go
     assert [line.split()[1] for line in app.bodies()[-1].splitlines()[1:]] == later
 
 
+def test_high_mail_reaches_the_running_turn_even_if_it_arrives_between_two_searches(hub, google):
+    desk, mails, calls = Desk(hub, inbox_only=False), [], itertools.count(1)
+    app = desk.agent
+    desk.subscribe("from:steer")
+    desk.subscribe("from:steer subject:now", priority="high")
+    app.hold()
+    polled(google, 5)
+
+    def arrive(*at):
+        if at == ("messages.list", "after") and not mails:
+            mails.append(google.receive("now =?utf-7?q?+2AA-?=", "steer@example.org"))
+
+    def printed():
+        return "".join(hook["printed"] for hook in app.events("hook") if hook["printed"])
+
+    google.plant = arrive
+    google.receive("it starts the searches")
+    (recipient,) = recorded(hub, eventually(lambda: mails)[0])["recipients"]
+    assert recipient["outcome"] == "offered"
+    assert mails[0].id in eventually(lambda: app.script(tool_calls=next(calls)) or printed(), 60)
+    eventually(lambda: recorded(hub, mails[0])["recipients"][0]["outcome"] == "handed_off")
+    app.release()
+    app.deliver("afterwards")
+    assert app.bodies() == ["%%hold", "afterwards"]
+
+
 def test_a_backlog_comes_in_bounded_batches_and_in_order(hub, google):
     desk, gate = Desk(hub), threading.Event()
     desk.subscribe("subject:backlog")

@@ -56,8 +56,8 @@ async def _poll_forever(sources: Sources, source: str, scope: str) -> None:
 
 
 async def _poll(sources: Sources, source: str, scope: str) -> bool:
-    # `high` sorts first, so an item that two filters match is announced as high.
-    query = select(Subscription).filter_by(source=source, scope=scope).order_by(col(Subscription.priority))
+    # High filters are read last and announced first, so they win an item even if it arrives during the poll.
+    query = select(Subscription).filter_by(source=source, scope=scope).order_by(col(Subscription.priority).desc())
     subscriptions = await sources.database.run(lambda tx: tx.all(query))
     try:
         read = await SOURCES[source].poll(sources, scope)
@@ -65,17 +65,16 @@ async def _poll(sources: Sources, source: str, scope: str) -> bool:
         for subscription in subscriptions:
             await _failed(sources, subscription, problem)
         return False
-    more = False
+    steps = []
     for subscription in subscriptions:
         try:
-            step = await read(subscription)
+            steps.append((subscription, await read(subscription)))
         except Problem as problem:
             await _failed(sources, subscription, problem)
-            continue
-        more |= step.more
+    for subscription, step in reversed(steps):
         if step.items or step.cursor != subscription.cursor or subscription.trouble:
             await sources.database.run(partial(_announce, sources, subscription, step))
-    return more
+    return any(step.more for _, step in steps)
 
 
 async def _failed(sources: Sources, subscription: Subscription, problem: Problem) -> None:
