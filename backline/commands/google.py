@@ -49,8 +49,11 @@ def _wait(state: str) -> Json:
     while not (done := client.call("GET", f"{PATH}/sign-ins/{state}", retry_for=RETRY_SECONDS)["items"]):
         if reading and select.select([sys.stdin], [], [], 0)[0]:
             reading = bool(line := sys.stdin.readline())
-            if line.strip():
-                return client.call("POST", f"{PATH}/accounts", address=line)
+            try:
+                if line.strip():
+                    return client.call("POST", f"{PATH}/accounts", address=line)
+            except Invalid as problem:  # The sign-in is still open.
+                click.echo(str(problem), err=True)
     account: Json = done[0]
     return account
 

@@ -16,6 +16,7 @@ import httpx
 import pytest
 
 from tests.conftest import scratch_hub
+from tests.support.hub import BACKLINE
 from tests.support.standin_google import ADDRESS, CLIENT, HangUp, Refusal, StandinGoogle
 from tests.support.standin_telegram import StandinTelegram
 from tests.support.waiting import eventually
@@ -132,7 +133,20 @@ def test_a_second_account_by_a_pasted_address_read_only_and_signed_out(hub, goog
     holders = [*map(Path, found.stdout.splitlines())]
     assert holders == [hub.home_of("sources") / "secrets" / "google.json"] and holders[0].stat().st_mode & 0o77 == 0
     assert len(hub.json("google", "signout", "second@example.com")["items"]) == 1
-    eventually(lambda: [grant[0] for grant in google.grants.values()] == [ADDRESS])
+    eventually(lambda: {grant[0] for grant in [*google.grants.values()]} == {ADDRESS})
+
+
+@pytest.mark.parametrize("pasted", [False, True])
+def test_connect_waits_for_the_browser_or_a_pasted_address(hub, google, pasted):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen([BACKLINE, "google", "connect", "--wait"], env=hub.environment, **pipes) as waiting:
+        try:
+            back = google.consent(next(line for line in waiting.stdout if line.startswith("http")).strip())
+            assert pasted or httpx.get(back, trust_env=False, timeout=100).status_code == 200
+            said, _ = waiting.communicate(f"a slip\n{back}\n" * pasted, timeout=100)
+        finally:
+            waiting.kill()
+    assert f"Signed in as {ADDRESS}" in said and ("paste the whole address" in said) == pasted
 
 
 def test_each_mail_is_announced_once_across_filters_polls_and_restarts(hub, google):
@@ -304,7 +318,7 @@ def test_what_was_shown_is_sent_once_in_its_thread_after_a_restart(hub, google):
 def test_a_denial_from_telegram_and_bad_input_send_nothing(hub, google):
     desk = Desk(hub, "gmail")
     mail = {"to": "a@example.org", "subject": "never", "body": "No."}
-    (copy := desk.agent.folder / "copy").write_text(next(iter(google.grants)))
+    (copy := desk.agent.folder / "copy").write_text([*google.grants][-1])
     with (large := desk.agent.folder / "large").open("wb") as file:
         file.truncate(19_000_000)
     for fields, words in [
