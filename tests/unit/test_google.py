@@ -1,5 +1,6 @@
 """Reading and writing mail, the quota, and which addresses a feed may have."""
 
+import asyncio
 import base64
 import subprocess
 import sys
@@ -10,9 +11,10 @@ from hypothesis import strategies as st
 
 from services.sources.google import composing, letters
 from services.sources.google.calls import Quota
+from services.sources.subscriptions import fetching
 from services.sources.subscriptions.fetching import is_public
 from shared.contracts.google import GMAIL_SEND
-from shared.errors import Invalid
+from shared.errors import Invalid, NotAllowed
 
 
 def part(kind, body, more=""):
@@ -103,12 +105,30 @@ def test_a_backlog_of_5000_reads_stays_inside_the_quota():
 
 
 PRIVATE = "127.0.0.1 0.0.0.0 10.0.0.1 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 168.63.129.16 224.0.0.1"
-PRIVATE += " ::1 :: fe80::1 fd00:ec2::254 fec0::1 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:7f00:1:: ff02::1"
+PRIVATE += " ::1 :: fe80::1 fd00:ec2::254 192.0.0.192 fec0::1 ::ffff:127.0.0.1 64:ff9b::a00:1 2002:7f00:1:: ff02::1"
 
 
 def test_only_public_addresses_pass():
     assert not [*filter(is_public, PRIVATE.split())]
     assert all(map(is_public, ["8.8.8.8", "2606:4700::1111", "::ffff:8.8.8.8"]))
+
+
+def test_the_owners_host_may_not_turn_private_after_it_was_public(monkeypatch):
+    verdicts, asked = iter([True]), []
+    monkeypatch.setattr(fetching, "is_public", lambda _: next(verdicts, False))
+
+    async def redirect(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 302 Found\r\nLocation: /inner\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async def fetch():
+        async with await asyncio.start_server(redirect, "127.0.0.1", 0) as server:
+            await fetching.fetch(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/", {}, [], by_owner=True)
+
+    with pytest.raises(NotAllowed):
+        asyncio.run(fetch())
+    assert len(asked) == 1
 
 
 def test_no_heavy_library_loads_with_the_service():

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import zlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -15,6 +15,7 @@ from shared.errors import Conflict, Invalid, NotAllowed, TooLarge
 MAX_BYTES, MAX_REDIRECTS, SECONDS = 10_000_000, 5, 30
 _NAT64, _UNICAST = ip_network("64:ff9b::/96"), ip_network("2000::/3")
 _AZURE_HOST = ip_address("168.63.129.16")  # It looks public, and is a virtual machine's own host.
+_RESERVED = ip_network("192.0.0.0/24")  # Older Pythons call most of it global, a metadata address included.
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
 _certificates = cache(httpx.create_ssl_context)
 
@@ -26,6 +27,8 @@ class Fetched:
     """None if it has not changed."""
     content_type: str
     validators: dict[str, str]
+    private: bool = False
+    """Whether the first request went to an address that is not public."""
 
 
 def is_public(text: str) -> bool:
@@ -35,22 +38,24 @@ def is_public(text: str) -> bool:
         if inner := address.ipv4_mapped or address.sixtofour or translated:
             return is_public(str(inner))
         return address.is_global and address in _UNICAST
-    return address.is_global and not address.is_multicast and address != _AZURE_HOST
+    return address.is_global and not address.is_multicast and address != _AZURE_HOST and address not in _RESERVED
 
 
 async def fetch(address: str, validators: dict[str, str], private_hosts: Collection[str], by_owner: bool) -> Fetched:
-    """The owner's own choice of host is allowed, but not wherever that redirects to."""
+    """The owner's own choice of host may be private. Once it has answered from a public address, it may not."""
     try:
         url = httpx.URL(address)
-        allowed = {*private_hosts, *[url.host] * by_owner}
+        chosen, private = url.host, False
         verify = await asyncio.to_thread(_certificates)
         async with asyncio.timeout(SECONDS):
-            for _ in range(MAX_REDIRECTS + 1):
+            for hop in range(MAX_REDIRECTS + 1):
+                allowed = {*private_hosts, *[chosen] * (by_owner and (private or not hop))}
                 # A client for each hop: one that is kept would reuse a connection under another host's name.
                 async with httpx.AsyncClient(verify=verify, trust_env=False, timeout=SECONDS) as client:
                     response = await _open(client, url, validators, allowed)
+                    private = private if hop else not is_public(response.url.host)
                     if not response.has_redirect_location:
-                        return await _read(url, response)
+                        return replace(await _read(url, response), private=private)
                     url = url.join(response.headers["location"])
     except (httpx.InvalidURL, UnicodeError, OverflowError):
         raise Invalid("That is not a feed's address; write it like https://example.com/feed.xml.") from None
