@@ -492,4 +492,5 @@ def test_feeds_and_the_guard_on_their_addresses(hub, google):
         text = "\n".join(item["text"] for item in desk.agent.inbox())
         assert re.findall("«News» · subject «(\\w+)", text) == re.findall("«Log» · subject «(\\w+)", text)
         assert len(desk.heard()) == 4 and f"{root}/second" in text and "«old»" not in text
+        assert root not in hub.api.get("/api/events?source=feed").text
         server.shutdown()

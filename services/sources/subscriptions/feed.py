@@ -73,7 +73,8 @@ def entries_of(body: bytes, url: str, content_type: str) -> dict[str, Match]:
         item_id = sha256((entry.get("id") or link or title).encode(errors="replace")).hexdigest()[:16]
         dated = entry.get("published_parsed") or entry.get("updated_parsed")
         at = min(max(calendar.timegm(dated), 0), LAST_DATE) if dated else time.time()
-        found[item_id] = match(item_id, parsed.feed.get("title", ""), title, at, _link(url, link))
+        item = match(item_id, parsed.feed.get("title", ""), title, at, _link(url, link))
+        found[item_id] = item.model_copy(update={"url": ""})  # Any agent sees `url`, and a link can hold a feed's key.
     return found
 
 
