@@ -4,6 +4,8 @@ import asyncio
 import base64
 import subprocess
 import sys
+from email import message_from_bytes
+from email.utils import getaddresses
 
 import pytest
 from hypothesis import given
@@ -79,6 +81,14 @@ def test_a_long_message_id_stays_whole():
     headers = [{"name": "Message-Id", "value": long}, {"name": "From", "value": '"Lee, Ann" <ann@bücher.example>'}]
     raw = composing.compose(GMAIL_SEND.parse({}), "me@example.com", "", {"payload": {"headers": headers}}, {})
     assert f"In-Reply-To: {long}\r\n".encode() in raw and b'To: "Lee, Ann" <ann@xn--bcher-kva.example>' in raw
+
+
+def test_every_recipient_survives_wherever_a_line_ends():
+    for length in range(1, 100):
+        to = [f'"Lee, {"a" * length}" <a@example.org>', "Zoë <z@example.org>", "c@example.org"]
+        raw = composing.compose(GMAIL_SEND.parse({"to": to}), "me@example.com", "", None, {})
+        written = getaddresses([" ".join(message_from_bytes(raw)["To"].split())])
+        assert [address for _, address in written] == ["a@example.org", "z@example.org", "c@example.org"]
 
 
 PIECES = st.sampled_from(["=?utf-8?q?", "=0A", "=0D", "?=", "Bcc: x@e.org", " ", "é", "\n", "\u2028", '"', "=3D=3F"])

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from email import policy
 from email.headerregistry import Address
 from email.message import EmailMessage
-from email.utils import formatdate, getaddresses
+from email.utils import formataddr, formatdate, getaddresses
 from html import escape
 from pathlib import PurePosixPath
 
@@ -32,7 +32,7 @@ def addresses(field: str, given: Iterable[str]) -> list[Address]:
                 if not (parts and parts[1].isascii()) or "=?" in address:
                     raise ValueError
                 # Decoded until nothing is left to decode: the library would do it later, line breaks and all.
-                name = one_line(letters.decoded(name)).replace("=?", "= ?")
+                name = one_line(letters.decoded(name), 150).replace("=?", "= ?")
                 found.append(Address(name, parts[1], parts[2].encode("idna").decode()))
             except ValueError:
                 raise Invalid(
@@ -59,9 +59,7 @@ def compose(request: Compose, account: str, signature: str, original: Json | Non
         was = subject_of(original)
         subject = subject or (was if re.match(r"re\s*:", was, re.IGNORECASE) else f"Re: {was}")
     message["From"] = account
-    for field, given in (("to", to), ("cc", request.cc), ("bcc", request.bcc)):
-        if found := addresses(field, given or ()):
-            message[field.title()] = found
+    recipients = _recipients("to", to) + _recipients("cc", request.cc) + _recipients("bcc", request.bcc)
     message["Subject"] = one_line(letters.decoded(subject or "")).replace("=?", "= ?")
     message["Date"] = formatdate(usegmt=True)
     body = request.body or ""
@@ -76,7 +74,13 @@ def compose(request: Compose, account: str, signature: str, original: Json | Non
         if packed or not kind or kind.startswith(("message/", "multipart/")):  # Those two may not be in base64.
             kind = "application/octet-stream"
         message.add_attachment(data, *kind.split("/"), filename=name)
-    return _threading(original) + message.as_bytes()
+    return _threading(original) + recipients + message.as_bytes()
+
+
+def _recipients(field: str, given: list[str] | None) -> bytes:
+    """One to a line. Where the library folds a list, older Pythons encode a comma or drop a name's quotes."""
+    lines = ",\r\n ".join(formataddr((each.display_name, each.addr_spec)) for each in addresses(field, given or ()))
+    return f"{field.title()}: {lines}\r\n".encode() if lines else b""
 
 
 def subject_of(original: Json) -> str:
