@@ -13,7 +13,7 @@ from services.gateway import stream
 from services.gateway.context import Gateway
 from services.gateway.rest import WITHOUT_BODY
 from shared.contracts import OPERATIONS
-from shared.contracts.base import AnyOperation, Model
+from shared.contracts.base import Model
 from shared.contracts.feed import FeedEvent
 
 Schema = dict[str, Any]
@@ -62,11 +62,14 @@ def describe() -> Schema:
     paths: dict[str, Schema] = {}
     for operation in ROUTED:
         method, path = str(operation.route).split()
+        # Named after its operation, as a reply may have another model of the same name.
+        request = operation.request.model_json_schema(ref_template=REFERENCE.format(model=operation.name + ".{model}"))
+        schemas["$defs"] |= {f"{operation.name}.{name}": part for name, part in request.pop("$defs", {}).items()}
         paths.setdefault(path, {})[method.lower()] = {
             "operationId": operation.name,
             "summary": operation.summary,
             "description": CALLERS[operation.callers],
-            **_inputs(operation, method, path),
+            **_inputs(request, method, path),
             "responses": responses("application/json", operation.reply),
         }
     paths[stream.PATH] = {
@@ -87,8 +90,7 @@ def describe() -> Schema:
     }
 
 
-def _inputs(operation: AnyOperation, method: str, path: str) -> Schema:
-    schema = operation.request.model_json_schema(ref_template=REFERENCE)
+def _inputs(schema: Schema, method: str, path: str) -> Schema:
     fields, required = schema.get("properties", {}), schema.get("required", [])
     parameters = [
         {

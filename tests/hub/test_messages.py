@@ -20,6 +20,7 @@ def test_repeats_are_dropped_by_key_and_by_waiting_text(hub):
 
 
 def test_order_holds_per_sender_under_load(hub):
+    hub.set("budget.turns_per_hour", 1000)
     app = hub.agent()
     senders = {name: hub.agent(name, inbox_only=True).token() for name in ("a", "b", "c", "d")}
 
