@@ -10,7 +10,7 @@ from services.router.tables import WAITING, Agent, Message, Turn
 from services.router.threads import reporting
 from shared.contracts.terminal import Note, Noted
 from shared.contracts.threads import without_references
-from shared.contracts.turns import CUT_OFF, FAILED, WORDLESS, Edited, TurnBegan, TurnEnded
+from shared.contracts.turns import CUT_OFF, FAILED, OWN_PROMPT, WORDLESS, Edited, TurnBegan, TurnEnded
 from shared.database import Transaction
 from shared.topic import Topic
 
@@ -18,8 +18,6 @@ topic = Topic[Router]()
 
 TYPED = ""
 ALERT_CHARACTERS = 4000
-# Claude Code prompts itself like this when a background task ends. That turn carries on the one before.
-_OWN_PROMPT = "<task-notification>"
 
 
 @topic.consumes(Noted)
@@ -48,7 +46,7 @@ def _is_the_persons(answering: str, message: Message | None) -> bool:
 
 
 def _began(router: Router, tx: Transaction, agent: Agent, prompt: Note) -> None:
-    answering = prompt.ref or (_OWN_PROMPT if prompt.text.lstrip().startswith(_OWN_PROMPT) else TYPED)
+    answering = prompt.ref or (OWN_PROMPT if prompt.text.lstrip().startswith(OWN_PROMPT) else TYPED)
     if not tx.update(Turn, agent.id, answering=answering):
         tx.insert(Turn, agent_id=agent.id, hop=0, began_at=prompt.at, worked=False, answering=answering)
     if answering == TYPED:

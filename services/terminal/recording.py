@@ -27,7 +27,7 @@ from services.terminal.tables import Bookmark, Seen, Unsent
 from shared.contracts.memory import without_memory
 from shared.contracts.terminal import Note, Noted, Spent
 from shared.contracts.timeline import EntryKind, Tokens
-from shared.contracts.turns import Edited
+from shared.contracts.turns import OWN_PROMPT, Edited
 from shared.database import Transaction
 from shared.errors import TryLater
 from shared.limits import MAX_TEXT_BYTES
@@ -84,11 +84,18 @@ class Recorder:
             if paths := edited_paths(payload, self._watcher.session.dir):
                 event = Edited(agent_id=self._agent_id, launch_id=self._watcher.launch.id, paths=paths, at=time.time())
                 return finish(self._terminal.database.run(lambda tx: self._terminal.outbox.add(tx, event)))
-            if items := list(self._watcher.runtime.entries(payload)):
+            if items := list(map(self._within_the_turn, self._watcher.runtime.entries(payload))):
                 self.expect_more()
                 self._follow_turns(items)
                 return finish(self._terminal.database.run(lambda tx: self._store(tx, items)))
         return None
+
+    def _within_the_turn(self, item: Entry | Usage) -> Entry | Usage:
+        """A background task that ends during a turn starts no other, so the reply is still to that turn's prompt."""
+        match item:
+            case Entry(kind="prompt", text=text) if self.open_prompt is not None and text.startswith(OWN_PROMPT):
+                return Entry("tool", text, "Background task")
+        return item
 
     @contextmanager
     def _never_in_the_way(self) -> Iterator[None]:

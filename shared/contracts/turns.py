@@ -6,6 +6,8 @@ from shared.contracts.base import Event, Model, Operation, Request
 from shared.contracts.messages import Outcome
 from shared.contracts.terminal import HostEvent
 
+OWN_PROMPT = "<task-notification>"
+"""Claude Code prompts itself like this when a background task ends, within a turn or after it."""
 FAILED = "The turn failed: "
 """Opens a `no_reply` note that gives the error."""
 STOPPED = "The turn was stopped, and has no reply."
