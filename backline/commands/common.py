@@ -11,6 +11,8 @@ from backline.client import Json, segment
 from shared.errors import Invalid, Problem
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+# A message may well start with a dash, or mention `-h`.
+TAKES_ANY_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"

@@ -8,7 +8,7 @@ import click
 
 from backline import client
 from backline.client import Json
-from backline.commands.common import json_option, listing, local_time, report, table
+from backline.commands.common import TAKES_ANY_TEXT, json_option, listing, local_time, report, table
 from backline.commands.owner import owners_config, store_secret
 from shared import secrets
 from shared.errors import Invalid, NotFound, SignInNeeded
@@ -19,8 +19,6 @@ issue = click.Group("issue", help="Hand work to agents through GitHub's issues."
 github = click.Group("github", help="Connect the hub to GitHub.")
 key_option = click.option("--key", help="A repeat with this key writes nothing twice.")
 
-# A comment may well start with a dash.
-FREE_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 RETRY_SECONDS = 15  # Long enough for the hub to restart.
 
 
@@ -71,7 +69,7 @@ def create(
     _write("/api/issues", as_json, "opened", key, repo=repo, blocking=blocking, **fields)
 
 
-@issue.command(context_settings=FREE_TEXT)
+@issue.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("reference", metavar="ISSUE")
 @click.argument("words", metavar="TEXT|-", nargs=-1, required=True)
 @key_option
@@ -84,7 +82,7 @@ def comment(reference: str, words: tuple[str, ...], key: str | None, as_json: bo
     _write("/api/issues/comment", as_json, "commented", key, issue=reference, text=_joined(words))
 
 
-@issue.command(context_settings=FREE_TEXT)
+@issue.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("reference", metavar="[ISSUE]", required=False)
 @click.argument("words", metavar="[TEXT|-]", nargs=-1)
 @click.option("--to", "--for", "to", metavar="AGENT", help="Hand it to this agent, and leave it open.")

@@ -10,7 +10,7 @@ import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import agent_argument, agent_path, json_option, listing, report, table
+from backline.commands.common import TAKES_ANY_TEXT, agent_argument, agent_path, json_option, listing, report, table
 from backline.commands.messages import RETRY_SECONDS, given_text
 from backline.commands.owner import owners_config, read_secret
 from shared.errors import Invalid
@@ -195,7 +195,7 @@ def _subscriptions(items: list[Json]) -> str:
     return table([[field.upper() for field in fields], *rows]) if rows else "There are no subscriptions."
 
 
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("words", metavar="[NAME] SOURCE FILTER", nargs=-1, required=True)
 @click.option("--priority", type=click.Choice(["normal", "high"], case_sensitive=False), default="normal")
 @account_option
@@ -212,7 +212,7 @@ def subscribe(words: tuple[str, ...], priority: str, account: str | None, as_jso
     report(as_json, made, _subscriptions([made]))
 
 
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("words", metavar="[NAME] ID|SOURCE [FILTER]", nargs=-1, required=True)
 @json_option
 def unsubscribe(words: tuple[str, ...], as_json: bool) -> None:

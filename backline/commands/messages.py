@@ -10,7 +10,16 @@ import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import agent_argument, json_option, listing, parse_duration, printable, report, table
+from backline.commands.common import (
+    TAKES_ANY_TEXT,
+    agent_argument,
+    json_option,
+    listing,
+    parse_duration,
+    printable,
+    report,
+    table,
+)
 from shared.errors import Invalid, Problem, TooLarge, TryLater
 from shared.ids import new_id
 from shared.limits import MAX_TEXT_BYTES, TEXT_TOO_LARGE
@@ -49,8 +58,7 @@ def describe(message: Json) -> str:
     )
 
 
-# A message may well start with a dash, or mention `-h`.
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.command(context_settings=TAKES_ANY_TEXT)
 @agent_argument
 @click.argument("text", metavar="TEXT|-", nargs=-1, required=True)
 @click.option("--priority", is_flag=True, help="Go to the head of the queue.")

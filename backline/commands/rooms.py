@@ -4,14 +4,13 @@ import click
 
 from backline import client
 from backline.client import Json, segment
-from backline.commands.common import json_option, listing, local_time, report, table
+from backline.commands.common import TAKES_ANY_TEXT, json_option, listing, local_time, report, table
 from backline.commands.messages import RETRY_SECONDS, given_text
 from shared.ids import new_id
 
 room = click.Group("room", help="Conversations between several agents.")
 room_argument = click.argument("name", metavar="ROOM")
 text_argument = click.argument("text", metavar="TEXT|-", nargs=-1, required=True)
-TAKES_ANY_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 def _path(name: str) -> str:

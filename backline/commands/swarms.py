@@ -6,7 +6,7 @@ import click
 
 from backline import client
 from backline.client import Json
-from backline.commands.common import absolute, json_option, listing, report, table
+from backline.commands.common import TAKES_ANY_TEXT, absolute, json_option, listing, report, table
 from backline.commands.messages import RETRY_SECONDS, describe, given_text
 from shared.config import Config
 from shared.errors import Invalid
@@ -117,7 +117,7 @@ def status(context: click.Context, name: str | None, as_json: bool) -> None:
         context.invoke(list_swarms, as_json=as_json)
 
 
-@swarm.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@swarm.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("name")
 @click.argument("words", metavar="TEXT|-", nargs=-1, required=True)
 @click.option("--to", metavar="ROLE|all", help="By default, the coordinator.")

@@ -6,7 +6,7 @@ import click
 
 from backline import client
 from backline.client import Json
-from backline.commands.common import absolute, json_option, report
+from backline.commands.common import TAKES_ANY_TEXT, absolute, json_option, report
 from backline.commands.messages import RETRY_SECONDS, given_text
 from backline.commands.owner import owners_config, read_secret
 from shared.errors import Conflict
@@ -72,7 +72,7 @@ def unpair(as_json: bool) -> None:
     report(as_json, found, _describe(found))
 
 
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.command(context_settings=TAKES_ANY_TEXT)
 @click.argument("text", metavar="[TEXT|-]", nargs=-1)
 @click.option("--file", "files", metavar="PATH", multiple=True, help="Send this file too. It can be repeated.")
 @click.option("--agent", metavar="NAME", help="Whose reply; by default your own.")

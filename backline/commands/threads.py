@@ -10,7 +10,16 @@ from backline import client
 from backline.client import Json, segment
 from backline.commands import messages
 from backline.commands.agents import host_option, runtime_option
-from backline.commands.common import absolute, agent_argument, json_option, listing, parse_duration, report, table
+from backline.commands.common import (
+    TAKES_ANY_TEXT,
+    absolute,
+    agent_argument,
+    json_option,
+    listing,
+    parse_duration,
+    report,
+    table,
+)
 from backline.commands.timeline import _describe as describe_entry
 from shared.config import Config
 from shared.errors import Problem
@@ -19,7 +28,6 @@ from shared.ids import new_id
 thread = click.Group("thread", help="Launch, read and arrange threads: lines of work in a project.")
 project = click.Group("project", help="The folders that bots may launch threads in.")
 
-WITH_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 text_argument = click.argument("text", metavar="TEXT|-", nargs=-1, required=True)
 title_option = click.option("--title", metavar="T", help="Its title, which also gives its name.")
 worktree_option = click.option("--worktree", is_flag=True, help="Work on a new branch, in a git worktree.")
@@ -71,7 +79,7 @@ def _line(each: Json) -> str:
     return ", ".join([f"{each['name']}: {each['state'].replace('_', ' ')}", *notes])
 
 
-@thread.command(context_settings=WITH_TEXT)
+@thread.command(context_settings=TAKES_ANY_TEXT)
 @text_argument
 @click.option("--project", metavar="P", help="Where it works.")
 @click.option("--parent", metavar="NAME", help="Make it a subthread of this, in the same project.")
@@ -124,7 +132,7 @@ def read(name: str, limit: int | None, as_json: bool) -> None:
     report(as_json, found, "\n".join([heading, *map(describe_entry, found["items"])]))
 
 
-@thread.command(context_settings=WITH_TEXT)
+@thread.command(context_settings=TAKES_ANY_TEXT)
 @agent_argument
 @text_argument
 @json_option
@@ -192,7 +200,7 @@ _add_switch("archive", "Stop a thread and put it away. Its subthreads stay.", ar
 _add_switch("unarchive", "Bring an archived thread back.", archived=False)
 
 
-@thread.command(context_settings=WITH_TEXT)
+@thread.command(context_settings=TAKES_ANY_TEXT)
 @agent_argument
 @click.argument("text", metavar="[TEXT|-]", nargs=-1)
 @title_option
@@ -204,7 +212,7 @@ def fork(name: str, text: tuple[str, ...], as_json: bool, **fields: Any) -> None
     report(as_json, forked, _line(forked))
 
 
-@thread.command(context_settings=WITH_TEXT)
+@thread.command(context_settings=TAKES_ANY_TEXT)
 @agent_argument
 @text_argument
 @timeout_option
@@ -222,7 +230,7 @@ def aside(name: str, text: tuple[str, ...], timeout: str, as_json: bool) -> None
     report(as_json, answer, answer["reply"])
 
 
-@thread.command(context_settings=WITH_TEXT)
+@thread.command(context_settings=TAKES_ANY_TEXT)
 @agent_argument
 @click.argument("text", metavar="@BOT|'>THREAD'|%PROJECT... [NOTE]", nargs=-1, required=True)
 @json_option

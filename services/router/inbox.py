@@ -17,11 +17,10 @@ from shared.contracts.terminal import Note
 from shared.contracts.threads import without_references
 from shared.database import Transaction
 from shared.errors import NotFound
+from shared.limits import PAGE_CHARACTERS
 from shared.topic import Topic
 
 topic = Topic[Router]()
-
-PAGE_CHARACTERS = 2_000_000
 
 
 @topic.handles(READ_INBOX)

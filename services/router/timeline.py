@@ -16,6 +16,7 @@ from shared.contracts import timeline as contract
 from shared.contracts.base import Call, moment
 from shared.contracts.terminal import Note
 from shared.database import Transaction
+from shared.limits import PAGE_CHARACTERS
 from shared.topic import PRUNE_ROWS, Topic
 from shared.waiting import wait_for
 
@@ -23,7 +24,6 @@ topic = Topic[Router]()
 
 # This much is searched, and this much fetched, in each transaction, so that no delivery waits long behind it.
 SCAN_ROWS, FETCH_ROWS = 4000, 200
-PAGE_CHARACTERS = 2_000_000
 # With this collation, PostgreSQL lowers ASCII alone, as SQLite does, whatever the server's language.
 _PLAIN = sa.String().with_variant(sa.String(collation="C"), "postgresql")
 _SEARCHED = func.coalesce(Entry.folded, func.lower(sa.cast(Entry.text, _PLAIN)), type_=sa.String)

@@ -19,12 +19,12 @@ from shared.contracts.rooms import Posted, PostView
 from shared.database import Transaction
 from shared.errors import Conflict, Invalid, NotAllowed, NotFound
 from shared.ids import new_id
+from shared.limits import PAGE_CHARACTERS
 from shared.topic import Topic
 
 topic = Topic[Router]()
 
 _BY_KEY = select(Post).where(Post.sender == bindparam("sender"), Post.key == bindparam("key"))
-PAGE_CHARACTERS = 2_000_000
 HELD = (
     "This conversation has gone on too long without the person, so no agent hears it. "
     "Do not send it again, here or anywhere else."
